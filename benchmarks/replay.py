@@ -22,7 +22,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from toolsdk import Decision, Error, Found, InboxItem, Irreversible, Policy, ReadOnly, Result, Toolbox, sniff, tool
+from toolsdk import Decision, Error, Found, InboxItem, Irreversible, Policy, ReadOnly, Result, Toolbox, tool
 from toolsdk.guards import From
 from toolsdk.testing import FakeClock
 
@@ -126,7 +126,14 @@ def wrapped(name: str, answer: Callable[[], Any], guards: bool) -> Callable[...,
 
     writes = name.startswith(WRITES)
     body: Callable[..., Any] = think if name == "think" else paying_tool if guards and writes else any_tool
-    return tool(body, name=name, effect=Irreversible() if writes else ReadOnly(), classify=sniff)
+    if not writes:
+        return tool(body, name=name, effect=ReadOnly())
+    return tool(body, name=name, effect=Irreversible(), classify=refused)
+
+
+def refused(output: str) -> Error | None:
+    """This airline checks a request before it acts on it, so an error means that nothing was booked."""
+    return Error("rejected", output) if output.startswith("Error:") else None
 
 
 def replay(recordings: list[Recording], *, guards: bool) -> Iterator[Replayed]:

@@ -15,9 +15,9 @@ REFERENCE = (Path(__file__).parent.parent / "docs" / "reference.md").read_text()
 EXPORTS = {
     "toolsdk": """Call Decision DryRunnable EffectInfo Empty Error Event Finding Found InboxItem Irreversible
         LedgerError LowConfidence Policy ReadOnly Recovery Result ResultError Reversible Rollback Rule Run Scored
-        Toolbox UsageError approve_at_terminal current_call sniff tool""",
+        Toolbox UsageError approve_at_terminal current_call refusals sniff tool""",
     "toolsdk.extend": """Exchange Reply ReplyRule add_reply_rule apending_approval arecall aremember classify
-        current_run pending_approval recall remember""",
+        current_run images pending_approval recall remember""",
     "toolsdk.guards": "After Filled From Gate Injected Passed Pinned Stages Verdict",
     "toolsdk.planning": "Attempt Outcome Planner Situation Step aexecute execute ref",
     "toolsdk.testing": """Crash FakeClock ScriptedApprover acheck_at_most_once assert_result check_at_most_once
@@ -32,6 +32,7 @@ EXPORTS = {
     "toolsdk_adapters.openai_agents": "approve question reject tools",
     "toolsdk_adapters.otel": "observer",
     "toolsdk_adapters.pydantic_ai": "toolset",
+    "toolsdk_adapters.requests": "Session",
     "toolsdk_adapters.temporal": "Outcome activities call",
 }
 RUN_METHODS = (

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from toolsdk._box.run import Run
     from toolsdk._box.toolbox import Toolbox
     from toolsdk._call.rollback import EffectInfo, Rollback
+    from toolsdk._classify.refusals import refusals
     from toolsdk._cli.terminal import approve_at_terminal
     from toolsdk._trace.finding import Finding
 else:
@@ -26,6 +27,7 @@ else:
         "Toolbox": "_box.toolbox",
         "EffectInfo": "_call.rollback",
         "Rollback": "_call.rollback",
+        "refusals": "_classify.refusals",
         "approve_at_terminal": "_cli.terminal",
         "Finding": "_trace.finding",
     }
@@ -67,6 +69,7 @@ __all__ = [
     "UsageError",
     "approve_at_terminal",
     "current_call",
+    "refusals",
     "sniff",
     "tool",
 ]

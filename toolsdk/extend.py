@@ -10,9 +10,10 @@ from toolsdk._call.during.exchange import Exchange
 from toolsdk._call.state import SCOPE
 from toolsdk._call.steps import Steps, adrive, drive, in_run
 from toolsdk._data.digest import hashed
-from toolsdk._data.plain import plain
+from toolsdk._data.plain import Shown, plain
 from toolsdk._ledger.records import InboxItem
 from toolsdk._replies import Reply, ReplyRule, add_reply_rule, classify
+from toolsdk._results.variants import Found, Result, data_of
 
 __all__ = [
     "Exchange",
@@ -24,10 +25,15 @@ __all__ = [
     "aremember",
     "classify",
     "current_run",
+    "images",
     "pending_approval",
     "recall",
     "remember",
 ]
+
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_LARGEST_IMAGE = 3_750_000  # As base64 that is 5 MB.
+_MOST_IMAGES = 20
 
 
 def current_run(box: Toolbox | None = None) -> Run | None:
@@ -36,6 +42,20 @@ def current_run(box: Toolbox | None = None) -> Run | None:
     while scope is not None and not (scope.session and (box is None or scope.session.ledger is box._ledger)):
         scope = scope.outer
     return scope.session.run if scope and scope.session else None
+
+
+def images(result: Result[Any]) -> list[tuple[str, bytes]]:
+    """The media type and the bytes of each image whose placeholder is in the rendering, for a host that takes images.
+
+    It leaves out what model providers refuse: other formats, an image over 3.75 MB, and any after the twentieth.
+    """
+    if not isinstance(result, Found) or "<image/" not in (text := result.render()):
+        return []
+    walk = Shown()
+    walk(data_of(result))
+    shown = [each for each in dict.fromkeys(walk.media) if each.placeholder in text]
+    taken = [each for each in shown if each.media_type in _IMAGE_TYPES and len(each.data) <= _LARGEST_IMAGE]
+    return [(each.media_type, each.data) for each in taken[:_MOST_IMAGES]]
 
 
 def remember(run: Run, name: str, value: Any) -> None:

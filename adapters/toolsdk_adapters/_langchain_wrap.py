@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tools.base import get_all_basemodel_annotations
 from langchain_core.utils.function_calling import convert_to_openai_function
 from pydantic import BaseModel, ValidationError
 
-from toolsdk import Error, ReadOnly, UsageError, tool
+from toolsdk import Error, UsageError, tool
 
 
 def wrap(existing: BaseTool, /, **options: Any) -> Callable[..., Any]:
@@ -27,24 +27,12 @@ def wrap(existing: BaseTool, /, **options: Any) -> Callable[..., Any]:
         )
     # A handled error would come back as plain text, and pass for an answer.
     inner = existing.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
-    reads, declared = isinstance(options.get("effect"), ReadOnly), tuple(options.get("errors") or ())
-
-    def reported(error: ToolException) -> Error:
-        if isinstance(error, declared):
-            raise error
-        return Error("rejected", str(error), maybe_applied=not reads)
 
     def call(**arguments: Any) -> Any:
-        try:
-            return invalid if (invalid := _invalid(inner, arguments)) is not None else inner.invoke(arguments)
-        except ToolException as error:
-            return reported(error)
+        return invalid if (invalid := _invalid(inner, arguments)) is not None else inner.invoke(arguments)
 
     async def acall(**arguments: Any) -> Any:
-        try:
-            return invalid if (invalid := _invalid(inner, arguments)) is not None else await inner.ainvoke(arguments)
-        except ToolException as error:
-            return reported(error)
+        return invalid if (invalid := _invalid(inner, arguments)) is not None else await inner.ainvoke(arguments)
 
     schema = convert_to_openai_function(existing)["parameters"]
     kept = {"name": existing.name, "description": existing.description, "parameters": schema}

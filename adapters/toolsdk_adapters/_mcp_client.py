@@ -10,9 +10,8 @@ import re
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeAlias
 
-from mcp import Client, types
+from mcp import Client, MCPError, types
 from mcp.server import MCPServer, Server
-from pydantic import TypeAdapter
 
 from toolsdk import (
     DryRunnable,
@@ -26,12 +25,12 @@ from toolsdk import (
     sniff,
     tool,
 )
-from toolsdk_adapters._mcp_server import CALL_ID, EFFECT
+from toolsdk_adapters._mcp_replies import refusal, value_of
+from toolsdk_adapters._mcp_server import CALL_ID
 
 Effect: TypeAlias = ReadOnly | Reversible | DryRunnable | Irreversible
 RemoteTool: TypeAlias = Callable[..., Coroutine[Any, Any, Result[Any]]]
 
-_RESULT: TypeAdapter[Result[Any]] = TypeAdapter(Result[Any])
 _MORE_PROPERTIES = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
 
 
@@ -43,19 +42,15 @@ async def from_client(
     `effects` goes by the server's own names. A tool that it leaves out is irreversible, unless `trust_hints` is true
     and the server calls it read-only. `prefix` keeps the names of two servers apart.
     """
-    page = await client.list_tools()
-    listed, effects = list(page.tools), effects or {}
-    while page.next_cursor:
-        page = await client.list_tools(cursor=page.next_cursor)
-        listed += page.tools
+    listed, effects = await _listed(client), effects or {}
     names = [each.name for each in listed]
     if unknown := [name for name in effects if name not in names]:
         raise UsageError(f"`effects` names {unknown[0]!r}, which the server lacks. It has: {', '.join(names)}.")
-    tools = []
+    tools, safe_names = [], [_safe(prefix + name) for name in names]
     for each in listed:
         effect = effects.get(each.name) or _hinted(each.annotations if trust_hints else None)
         try:
-            tools.append(_wrap(client, each, prefix, effect))
+            tools.append(_wrap(client, each, _name(prefix + each.name, safe_names), effect))
         except UsageError as error:
             if each.name in effects:
                 raise
@@ -64,13 +59,24 @@ async def from_client(
     return tools
 
 
+async def _listed(client: Client) -> list[types.Tool]:
+    page, cursors = await client.list_tools(), set()
+    listed = {each.name: each for each in page.tools}
+    # A cursor is opaque, so an empty one is not the end. One that comes a second time would never end.
+    while page.next_cursor is not None and page.next_cursor not in cursors:
+        cursors.add(page.next_cursor)
+        page = await client.list_tools(cursor=page.next_cursor)
+        listed |= {each.name: each for each in page.tools}
+    return list(listed.values())
+
+
 def _hinted(hints: types.ToolAnnotations | None) -> Effect:
     if hints and hints.read_only_hint:
         return ReadOnly()
     return Irreversible(idempotent=bool(hints and hints.idempotent_hint))
 
 
-def _wrap(client: Client, remote: types.Tool, prefix: str, effect: Effect) -> RemoteTool:
+def _wrap(client: Client, remote: types.Tool, name: str, effect: Effect) -> RemoteTool:
     home = asyncio.get_running_loop()
 
     async def call(**arguments: Any) -> Any:
@@ -81,35 +87,33 @@ def _wrap(client: Client, remote: types.Tool, prefix: str, effect: Effect) -> Re
         # A server in this process inherits the sender's context, and would take this call's run for its own.
         context = contextvars.Context() if isinstance(client.server, MCPServer | Server) else None
         sent = asyncio.create_task(client.call_tool(remote.name, arguments, meta=meta), context=context)
-        return _read(remote, await sent)
+        try:
+            return value_of(remote, await sent)
+        except MCPError as error:
+            if (refused := refusal(error)) is None:
+                raise
+            return refused
 
     schema = remote.input_schema
     if "properties" in schema and _MORE_PROPERTIES.isdisjoint(schema):  # Servers drop a misspelt filter in silence.
         schema = schema | {"additionalProperties": False}
-    options: Any = {"effect": effect, "classify": sniff if isinstance(effect, ReadOnly) else None}
-    name = _name(prefix + remote.name)
+    options: Any = {"effect": effect, "classify": _sniff_unless_file if isinstance(effect, ReadOnly) else None}
     wrapped: RemoteTool = tool(call, name=name, description=remote.description, parameters=schema, **options)
     return wrapped
 
 
-def _name(name: str) -> str:
-    """MCP allows dots and 128 characters, and model providers do not."""
-    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    return safe if len(safe) <= 64 else f"{safe[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+def _sniff_unless_file(value: Any) -> Result[Any] | None:
+    """Text that ends in a line break is a file or a command's output, whatever failure it tells of."""
+    return None if isinstance(value, str) and value.endswith("\n") else sniff(value)
 
 
-def _read(remote: types.Tool, reply: types.CallToolResult) -> Any:
-    """The reply as a local function would have returned it."""
-    data = reply.structured_content
-    if EFFECT in (remote.meta or {}) and isinstance(data, dict):  # A toolsdk server. Its inbox is not ours.
-        return _RESULT.validate_python(data | {"recovery": None})
-    parts = [
-        each.text if isinstance(each, types.TextContent) else each.model_dump(mode="json", exclude_none=True)
-        for each in reply.content
-    ]
-    if reply.is_error:
-        return {"error": " ".join(each for each in parts if isinstance(each, str)).strip() or str(data or "It failed.")}
-    if data is None:
-        return parts[0] if len(parts) == 1 else parts
-    # Servers wrap a list or a scalar, and an empty one must not pass for a record.
-    return data["result"] if isinstance(data, dict) and list(data) == ["result"] else data
+def _safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+def _name(name: str, safe_names: list[str]) -> str:
+    """MCP allows dots and 128 characters, and model providers do not. `user.get` must not become `user_get` too."""
+    safe = _safe(name)
+    if len(safe) <= 64 and (safe == name or safe_names.count(safe) == 1):
+        return safe
+    return f"{safe[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -15,7 +15,7 @@ from mcp.server.mcpserver import Context
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolsdk import Decision, Error, InboxItem, Result, Run, Toolbox, UsageError
-from toolsdk_adapters._runs import RunId, Runs, Values, digest, hears_user, policy_of, question
+from toolsdk_adapters._runs import RunId, Runs, Values, digest, encoded_images, hears_user, policy_of, question
 
 Ctx: TypeAlias = Context[Any, Any]
 RUN_ID, CALL_ID, MESSAGE_ID, EFFECT = (f"toolsdk/{key}" for key in ("run_id", "call_id", "message_id", "effect"))
@@ -130,8 +130,9 @@ class _Server(MCPServer[Any]):
         if is_blind and isinstance(result, Error) and result.code in ("stopped", "denied"):
             self._refused_at[run.id] = time.monotonic()  # Only the user's next message lifts these.
         text = result.render()
+        pictures = [types.ImageContent(data=data, mime_type=kind) for kind, data in encoded_images(result)]
         return types.CallToolResult(
-            content=[types.TextContent(text=text)],
+            content=[types.TextContent(text=text), *pictures],
             structured_content=json.loads(text),
             is_error=isinstance(result, Error),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
 import logging
@@ -13,7 +14,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from pydantic_core import to_jsonable_python
 
 from toolsdk import Decision, Error, InboxItem, Policy, Recovery, Result, Run, Toolbox, UsageError, current_call
-from toolsdk.extend import current_run
+from toolsdk.extend import current_run, images
 
 C = TypeVar("C")
 RunId: TypeAlias = str | Callable[[C], str | None] | None
@@ -133,6 +134,11 @@ def to_ask_again(result: Result[Any]) -> Result[Any]:
     return result.model_copy(
         update={"recovery": result.recovery and result.recovery.model_copy(update={"advice": advice})}
     )
+
+
+def encoded_images(result: Result[Any]) -> list[tuple[str, str]]:
+    """The media type and the base64 of each image in a result."""
+    return [(kind, base64.b64encode(data).decode()) for kind, data in images(result)]
 
 
 def is_stable(run: Run) -> bool:

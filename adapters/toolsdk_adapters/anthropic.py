@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolsdk import Error, Result, Run, Toolbox
-from toolsdk_adapters._runs import extra
+from toolsdk_adapters._runs import encoded_images, extra
 from toolsdk_adapters._turns import ToolCall, aperform, fields, perform
 
 with extra("anthropic"):
@@ -47,9 +47,15 @@ def _calls(message: object) -> list[ToolCall]:
     ]
 
 
+def _content(result: Result[Any]) -> Any:
+    sources = [{"type": "base64", "media_type": kind, "data": data} for kind, data in encoded_images(result)]
+    blocks = [{"type": "image", "source": source} for source in sources]
+    return [{"type": "text", "text": result.render()}, *blocks] if blocks else result.render()
+
+
 def _messages(outcomes: list[tuple[str, Result[Any]]]) -> list[MessageParam]:
     blocks: list[ToolResultBlockParam] = [
-        {"type": "tool_result", "tool_use_id": id, "content": result.render(), "is_error": isinstance(result, Error)}
+        {"type": "tool_result", "tool_use_id": id, "content": _content(result), "is_error": isinstance(result, Error)}
         for id, result in outcomes
     ]
     return [{"role": "user", "content": blocks}] if blocks else []

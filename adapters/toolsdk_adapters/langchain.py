@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, StrictBool
 
-from toolsdk import Decision, Error, Result, Toolbox, UsageError
+from toolsdk import Decision, Error, Found, Result, Toolbox, UsageError
 from toolsdk.extend import recall, remember
 from toolsdk_adapters._runs import RunId, Runs, Values, counts, digest, extra, hears_user, question
 
@@ -19,13 +19,15 @@ with extra("langchain"):
     from langchain_core.tools import BaseTool
     from langgraph.errors import GraphInterrupt
     from langgraph.prebuilt import ToolRuntime
-    from langgraph.types import interrupt
+    from langgraph.types import Command, interrupt
 
+    from toolsdk_adapters._langchain_reply import answering, command_from_json, command_to_json, content, returned
     from toolsdk_adapters._langchain_wrap import wrap
 
 __all__ = ["tools", "wrap"]
 
 Runtime = ToolRuntime[Any, Any]
+Reply = ToolMessage | Command[Any] | str
 
 _HEARING = threading.Lock()  # The calls of one ToolNode share one list of answers.
 _RUNNING: dict[asyncio.Task[Any], str | None] = {}
@@ -76,13 +78,13 @@ class _Tool(BaseTool):
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[()], dict[str, Any]]:
         return (), {"arguments": tool_input, "call_id": tool_call_id}
 
-    def _run(self, arguments: Any, call_id: str | None) -> ToolMessage | str:
+    def _run(self, arguments: Any, call_id: str | None) -> Reply:
         call = _Call(self, arguments, call_id)
         while call.reply is None:
             call.take(call.run.call(self.name, call.arguments, call_id=call_id))
         return call.reply
 
-    async def _arun(self, arguments: Any, call_id: str | None) -> ToolMessage | str:
+    async def _arun(self, arguments: Any, call_id: str | None) -> Reply:
         me, step = asyncio.current_task(), _step(_runtime(arguments, call_id))
         assert me is not None
         _RUNNING[me] = step
@@ -110,7 +112,7 @@ class _Call:
         self.tool, self.call_id, self.step = tool, call_id, _step(runtime)
         self.arguments = tool._filter_injected_args(arguments) if isinstance(arguments, dict) else arguments
         self.run = self.runs.open(runtime, runtime.config.get("configurable", {}).get("thread_id"))
-        self.reply: ToolMessage | str | None = None
+        self.reply: Reply | None = None
         self.needs_name: str | None = None
         """The item whose yes named nobody. To ask again would only get the same answer."""
         if (message_id := _user_message(runtime.state)) is not None and hears_user(self.run):
@@ -121,7 +123,7 @@ class _Call:
         if (refusal := self.runs.refusal(self.run, tool.name)) is not None:
             self.take(refusal)
         elif "text" in self.earlier and (tool.effect is None or recall(self.run, f"langgraph {self.step} paused")):
-            self._finish(**self.earlier)
+            self._finish(self.earlier["text"], self.earlier["status"], self._earlier_command())
         elif "inbox_id" in self.earlier:
             with suppress(GraphInterrupt):  # With no answer yet, the call decides what is to be asked now.
                 self._hear(self.earlier["inbox_id"])
@@ -140,7 +142,16 @@ class _Call:
         may_recur = self.tool.effect == "read_only" if "inbox_id" in self.earlier else self.has_siblings
         if self.step and is_settled and (self.tool.effect is None or may_recur):
             remember(self.run, self.note, reply)
-        self._finish(**reply)
+        value = returned(result)
+        if self.step and isinstance(value, Command):
+            remember(self.run, f"{self.note} command", command_to_json(value))
+        is_replay = isinstance(result, Found) and result.replayed
+        self._finish(content(result), reply["status"], self._earlier_command() if is_replay else value)
+
+    def _earlier_command(self) -> Command[Any] | None:
+        """What this call gave before its node was started again."""
+        stored = self.step and recall(self.run, f"{self.note} command")
+        return command_from_json(stored) if stored else None
 
     def _hear(self, item_id: str) -> None:
         """Carry answers to the items that they name until this one has its answer. With none left, pause."""
@@ -156,9 +167,13 @@ class _Call:
                     self.needs_name = item_id
                     return
 
-    def _finish(self, text: str, status: str) -> None:
-        name, call_id = self.tool.name, self.call_id
-        self.reply = text if call_id is None else ToolMessage(text, tool_call_id=call_id, name=name, status=status)
+    def _finish(self, said: str | list[Any], status: str, value: Any) -> None:
+        if self.call_id is None:
+            self.reply = said if isinstance(said, str) else said[0]["text"]
+            return
+        artifact = value.artifact if isinstance(value, ToolMessage) else None
+        message = ToolMessage(said, tool_call_id=self.call_id, name=self.tool.name, status=status, artifact=artifact)
+        self.reply = answering(value, message) if isinstance(value, Command) else message
 
 
 def _runtime(arguments: Any, call_id: str | None) -> Runtime:

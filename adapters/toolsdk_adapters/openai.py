@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from toolsdk import Run, Toolbox
-from toolsdk_adapters._runs import extra
+from toolsdk import Result, Run, Toolbox
+from toolsdk_adapters._runs import encoded_images, extra
 from toolsdk_adapters._turns import ToolCall, aperform, fields, perform
 
 with extra("openai"):
@@ -57,12 +57,12 @@ def responses_tools(box: Toolbox) -> list[FunctionToolParam]:
 
 def responses_results(run: Run, response: Response | Mapping[str, Any]) -> list[FunctionCallOutput]:
     """Make the response's function calls, in order. Gives an input item for each, so none when the model is done."""
-    return [_item(id, result.render()) for id, result in perform(run, _responses_calls(response))]
+    return [_item(id, result) for id, result in perform(run, _responses_calls(response))]
 
 
 async def aresponses_results(run: Run, response: Response | Mapping[str, Any]) -> list[FunctionCallOutput]:
     """`responses_results`, with the calls made at the same time."""
-    return [_item(id, result.render()) for id, result in await aperform(run, _responses_calls(response))]
+    return [_item(id, result) for id, result in await aperform(run, _responses_calls(response))]
 
 
 def _chat_calls(completion: object) -> list[ToolCall]:
@@ -88,5 +88,10 @@ def _message(call_id: str, text: str) -> ChatCompletionToolMessageParam:
     return {"role": "tool", "tool_call_id": call_id, "content": text}
 
 
-def _item(call_id: str, text: str) -> FunctionCallOutput:
-    return {"type": "function_call_output", "call_id": call_id, "output": text}
+def _item(call_id: str, result: Result[Any]) -> FunctionCallOutput:
+    urls = [f"data:{kind};base64,{data}" for kind, data in encoded_images(result)]
+    parts: Any = [
+        {"type": "input_text", "text": result.render()},
+        *({"type": "input_image", "image_url": url} for url in urls),
+    ]
+    return {"type": "function_call_output", "call_id": call_id, "output": parts if urls else result.render()}

@@ -8,10 +8,28 @@ from typing import Any
 from toolsdk import Decision, InboxItem, Run, Toolbox
 from toolsdk.extend import apending_approval, arecall, aremember, recall
 from toolsdk_adapters import _runs
-from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, policy_of, to_ask_again
+from toolsdk_adapters._runs import (
+    RunId,
+    Runs,
+    Values,
+    digest,
+    encoded_images,
+    extra,
+    hears_user,
+    policy_of,
+    to_ask_again,
+)
 
 with extra("openai-agents"):
-    from agents import FunctionTool, RunContextWrapper, RunState, Tool, ToolApprovalItem
+    from agents import (
+        FunctionTool,
+        RunContextWrapper,
+        RunState,
+        Tool,
+        ToolApprovalItem,
+        ToolOutputImage,
+        ToolOutputText,
+    )
     from agents.tool_context import ToolContext
 
 __all__ = ["approve", "question", "reject", "tools"]
@@ -97,7 +115,7 @@ class _Bridge:
         await aremember(run, _pause(self._name, call_id, arguments), [_user_message(ctx), item.id])
         return True
 
-    async def invoke(self, ctx: ToolContext[Any], arguments: str) -> str:
+    async def invoke(self, ctx: ToolContext[Any], arguments: str) -> str | list[ToolOutputText | ToolOutputImage]:
         run, call_id = await self._open(ctx), ctx.tool_call_id
         if (refusal := self._runs.refusal(run, self._name)) is not None:
             return refusal.render()
@@ -106,7 +124,9 @@ class _Bridge:
             await self._runs.adecide(seen, Decision(True))
         result = await run.acall(self._name, arguments, call_id=call_id)
         is_new_question = seen and self._runs.awaited(run, self._name, result) not in (None, seen)
-        return (to_ask_again(result) if is_new_question else result).render()
+        text = (to_ask_again(result) if is_new_question else result).render()
+        pictures = [ToolOutputImage(image_url=f"data:{kind};base64,{data}") for kind, data in encoded_images(result)]
+        return [ToolOutputText(text=text), *pictures] if pictures else text
 
     async def _open(self, ctx: Context) -> Run:
         run = await self._runs.aopen(ctx)

@@ -6,13 +6,13 @@ import json
 from dataclasses import replace
 from typing import Any, TypedDict
 
-from toolsdk import Decision, Error, Result, Run, Toolbox
-from toolsdk.extend import arecall, aremember
+from toolsdk import Decision, Error, Found, Result, Run, Toolbox
+from toolsdk.extend import arecall, aremember, images
 from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, question, to_ask_again
 
 with extra("pydantic-ai"):
-    from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition, ToolFailed
-    from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart, UserPromptPart
+    from pydantic_ai import ApprovalRequired, BinaryContent, RunContext, ToolDefinition, ToolFailed, ToolReturn
+    from pydantic_ai.messages import FileUrl, ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart, UserPromptPart
     from pydantic_ai.tools import ToolAnnotations
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
@@ -82,7 +82,7 @@ class _Toolset(AbstractToolset[Any]):
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
-    ) -> str:
+    ) -> Any:
         run, call_id = await self._runs.aopen(ctx, ctx.conversation_id), ctx.tool_call_id or ""
         if (refusal := self._runs.refusal(run, name)) is not None:
             return _reply(ctx, refusal)
@@ -145,11 +145,25 @@ class _Unchecked:
         return parsed if isinstance(parsed, dict) else {_UNPARSED: input}
 
 
-def _reply(ctx: RunContext[Any], result: Result[Any]) -> str:
+def _reply(ctx: RunContext[Any], result: Result[Any]) -> Any:
     # For other providers the framework wraps a failure's text in JSON, which would escape it a second time.
     if isinstance(result, Error) and ctx.model.system == "anthropic":
         raise ToolFailed(result.render())
-    return result.render()
+    text, value = result.render(), result.value if isinstance(result, Found) else None
+    files = [BinaryContent(data, media_type=kind) for kind, data in images(result)] + _other_files(value, text)
+    reply = [text, *files] if files else text
+    return replace(value, return_value=reply, content=None) if isinstance(value, ToolReturn) else reply
+
+
+def _other_files(value: Any, text: str) -> list[Any]:
+    """The documents, sound and links that the tool gave in the framework's own types, unless a view has hidden them."""
+    if isinstance(value, ToolReturn):
+        return _other_files([value.return_value, value.content], text)
+    if isinstance(value, list | tuple):
+        return [file for item in value for file in _other_files(item, text)]
+    if isinstance(value, BinaryContent):
+        return [value] if not value.is_image and f"<{value.media_type}, {len(value.data)} bytes" in text else []
+    return [value] if isinstance(value, FileUrl) and value.url in text else []
 
 
 def _response(ctx: RunContext[Any]) -> tuple[int, ModelResponse]:

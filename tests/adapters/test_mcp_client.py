@@ -12,7 +12,7 @@ pytest.importorskip("mcp")
 from mcp import Client, StdioServerParameters, types
 from mcp.server import Server
 
-from toolsdk import Empty, Found, Irreversible, Policy, ReadOnly, Reversible, Toolbox, UsageError, sniff, tool
+from toolsdk import Empty, Error, Found, Irreversible, Policy, ReadOnly, Reversible, Toolbox, UsageError, sniff, tool
 from toolsdk_adapters.mcp import from_client, server
 
 pytestmark = pytest.mark.anyio
@@ -122,7 +122,9 @@ async def test_a_failed_write_is_unknown_unless_the_user_vouches_for_the_servers
     async with Client(serving(reply("The card was declined.", is_error=True), "pay")) as client:
         (pay,) = await from_client(client)
         assert (await open_run([pay]).acall("pay")).code == "outcome_unknown"
-        vouched = await open_run([tool(pay, classify=sniff)]).acall("pay")
+        assert (await open_run([tool(pay, classify=sniff)]).acall("pay")).code == "outcome_unknown"
+        vouching = tool(pay, classify=lambda value: Error("rejected", value["error"]) if "error" in value else None)
+        vouched = await open_run([vouching]).acall("pay")
     assert (vouched.code, vouched.maybe_applied) == ("rejected", False)
 
 

@@ -99,7 +99,9 @@ def test_an_annotation_that_is_no_usable_type_counts_as_missing(annotation):
     ("annotation", "sent", "words"),
     [
         (int, "many", ['x: got "many"', "integer"]),
-        (str, 7, ["x: got 7", "string"]),
+        (str, 7.5, ["x: got 7.5", "string"]),
+        (str, True, ["x: got true", "string"]),
+        (int, None, ["x: got null", "integer"]),
         (int, "null", ["x: got", "integer"]),
         (list[str], "a, b", ['x: got "a, b"', "list"]),
         (list[float], "[NaN]", ["x: got", "list"]),

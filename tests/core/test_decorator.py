@@ -249,7 +249,8 @@ def test_a_wrong_option_raises_at_definition_and_names_the_fix(options, fix):
     ("declare", "fix"),
     [
         (lambda: tool("search"), "name="),
-        (lambda: Scored("score", at_least=60), "0 to 1"),
+        (lambda: Scored("score", at_least="60"), "a number"),
+        (lambda: Scored("score", at_least=0.6, at_most=0.9), "not both"),
         (lambda: Scored("score", margin=-1), "margin"),
         (lambda: Reversible(undo=None), "undo"),
         (lambda: Reversible(undo=lambda call: None), "call, value"),

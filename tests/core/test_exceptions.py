@@ -64,7 +64,7 @@ FAULTS = [
     (VendorError(), "rate_limited"),
     (ResultError(Error("denied", "an inner tool said no")), "denied"),
     (requests.HTTPError("no response"), "internal"),
-    (FileNotFoundError(errno.ENOENT, "absent"), "internal"),
+    (FileNotFoundError(errno.ENOENT, "absent"), "rejected"),
     (ValueError("timeout \ud800"), "internal"),
     (StopIteration(), "internal"),
     (RecursionError(), "internal"),

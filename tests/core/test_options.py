@@ -132,8 +132,10 @@ def test_sniff_reads_json_text_and_leaves_data_as_returned():
 
 
 @sync_and_async
-def test_sniff_vouches_that_a_write_which_reports_an_error_did_nothing(call):
-    result = call(returning("Error: not enough seats"), effect=WRITE, classify=sniff)
+def test_only_the_authors_own_error_says_that_a_write_did_nothing(call):
+    assert call(returning("Error: timed out"), effect=WRITE, classify=sniff).code == "outcome_unknown"
+    assert call(returning({"id": 1, "status": "failed"}), effect=WRITE, classify=sniff).code == "outcome_unknown"
+    result = call(returning("Error: not enough seats"), effect=WRITE, classify=lambda raw: Error("rejected", raw))
     assert (result.code, result.maybe_applied) == ("rejected", False)
     assert call(returning("[]"), effect=WRITE, classify=sniff) == Found("[]")
 

@@ -87,6 +87,9 @@ def test_a_search_that_never_looks_at_the_status(web, server, answer, expected):
         (lambda response: response.json()["items"], "unauthorized"),
         (lambda response: (item for item in items(response)), "unauthorized"),
         (["from the cache"], "found"),
+        (lambda response: {"status": "success", "data": response.json()}, "unauthorized"),
+        (lambda response: {"ok": True, "code": response.status_code, "slots": "unknown"}, "unauthorized"),
+        ("Could not reach the shop", "unauthorized"),
         ({"status": 401, "errors": []}, "found"),
         (False, "found"),
         (Found([]), "found"),
@@ -106,6 +109,10 @@ def test_what_a_read_makes_of_a_failure(web, server, gives, expected):
         ("/missing /rows", items, "found"),
         ("/rows /missing", [1], "found"),
         ("/rows /down", [1], "partial"),
+        ("/rows /down /none", [1], "partial"),
+        ("/items/1 /items/2", [1], "partial"),
+        ("/missing", {"items": []}, "empty?"),
+        ("/missing", "No results found", "empty?"),
         ("/down /none", items, "unauthorized"),
         ("/none /down", items, "unauthorized"),
         ("/flaky /rows /flaky", items, "empty"),
@@ -130,6 +137,8 @@ def test_a_read_of_several_requests(web, server, paths, gives, expected):
     server.on("/none", NONE)
     server.on("/down", reply(401))
     server.on("/missing", reply(404))
+    server.on("/items/1", reply(400))
+    server.on("/items/2", ROWS)
     server.on("/flaky", reply(401), NONE)
     server.on("/moved", reply(302, location="/none"))
     server.on("/list", reply(200, {"items": [1], "has_more": True}))
@@ -194,9 +203,26 @@ def test_one_search_does_not_make_good_another_at_the_same_address(web, server):
         ("POST /inside", None, "outcome_unknown"),
         ("POST /to-sign-in", None, "outcome_unknown"),
         ("POST /to-ok", None, "found"),
-        ("POST /500", "Booked", "partial"),
+        ("POST /500", "Booked", "outcome_unknown"),
+        ("POST /422", "Booked", "outcome_unknown"),
+        ("POST /422", Found("Booked"), "partial"),
+        ("POST /422,POST /ok", "Booked", "outcome_unknown"),
+        ("POST /422,GET /ok", "Booked", "outcome_unknown"),
+        ("POST /422,GET /ok", items, "outcome_unknown"),
+        ("POST /409,GET /ok", "Booked", "outcome_unknown"),
+        ("POST /404", "Booked", "outcome_unknown"),
+        ("POST /402,POST /ok", items, "outcome_unknown"),
+        ("POST /ok,POST /402", "Booked", "outcome_unknown"),
+        ("POST /token,POST /422", "Booked", "outcome_unknown"),
+        ("POST /ok,POST /500", "Booked", "partial"),
+        ("POST /422,POST /ok", items, "partial"),
+        ("POST /second-try,POST /second-try?card=b", "Booked", "found"),
+        ("POST /ok,POST /ok?fail,POST /ok", "Booked", "partial"),
+        ("POST /seats/1,POST /seats/2", "Booked", "partial"),
+        ("POST /moved", "Booked", "outcome_unknown"),
+        ("POST /moved", items, "outcome_unknown"),
         ("POST /batch", None, "partial"),
-        ("POST /500,POST /ok", None, "found"),
+        ("POST /500,POST /ok", None, "outcome_unknown"),
         ("POST /409,GET /ok", items, "found"),
         ("POST /ok,GET /500", None, "found"),
         ("GET /404,POST /ok", None, "found"),
@@ -207,13 +233,19 @@ def test_one_search_does_not_make_good_another_at_the_same_address(web, server):
     ],
 )
 def test_what_a_write_makes_of_its_requests(web, server, requests, gives, expected):
-    for status in (404, 409, 422, 500):
+    for status in (402, 404, 409, 422, 500):
         server.on(f"/{status}", reply(status, {"detail": "That did not work"}))
     server.on("/ok", ROWS)
     server.on("/none", NONE)
     server.on("/reset", reset)
     server.on("/inside", reply(200, {"ok": False, "error": "sold_out"}))
     server.on("/batch", reply(200, [{"ok": True, "error": None}, {"ok": False, "error": "bad"}]))
+    server.on("/token", reply(200, {"access_token": "t"}))
+    server.on("/second-try", reply(402), ROWS)
+    server.on("/ok?fail", reply(422))
+    server.on("/seats/1", reply(422))
+    server.on("/seats/2", ROWS)
+    server.on("/moved", reply(301, location="/ok"))
     server.on("/to-ok", reply(303, location="/ok"))
     server.on("/to-sign-in", reply(302, location="/login"))
     server.on("/login", reply(200, b"<html><title>Sign in</title></html>"))
@@ -274,10 +306,13 @@ def test_a_request_that_the_tool_cancels_is_a_failure_and_is_not_resent(library)
 
 
 @pytest.mark.parametrize(("status", "expected"), [(200, "rejected"), (500, "outcome_unknown")])
-def test_sniff_vouches_for_a_failure_inside_a_success_only(web, server, status, expected):
+def test_a_classify_that_builds_on_sniff_vouches_for_a_failure_inside_a_success_only(web, server, status, expected):
+    def vouching(raw):
+        return sniff(raw).model_copy(update={"maybe_applied": False})
+
     server.on("/a", reply(status, {"ok": False, "error": "sold_out"}))
     body = legacy(web, "POST /a", gives=lambda response: response.json())
-    assert outcome(web.call(body, effect=Reversible(undo=lambda call, value: None), classify=sniff)) == expected
+    assert outcome(web.call(body, effect=Reversible(undo=lambda call, value: None), classify=vouching)) == expected
 
 
 def test_a_declared_exception_keeps_its_meaning(web, server):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from tests.replies.labelled import response_of, rows, text_of
 from toolsdk import Error, Found
 from toolsdk._replies import classify, is_response, sniff
-from toolsdk._replies.decode import MAX_BYTES, MAX_DEPTH
+from toolsdk._replies.decode import MAX_BYTES
 from toolsdk._results.variants import marks
 
 ROWS = rows("sample") + rows("further") + rows("later")
@@ -41,8 +41,12 @@ def test_the_wrapping_makes_no_difference(row):
     ]
     for media in ("text/html", "text/plain; charset=nonsense", "application/json", "application/octet-stream"):
         variants.append(response_of(row, headers=untyped | {"content-type": media}))
-    for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32"):
-        variants.append(response_of(row, content=text.encode(encoding)))
+    variants.append(response_of(row, content=text.encode("utf-8-sig")))
+    for encoding in ("utf-16", "utf-32"):
+        declared = untyped | {"content-type": f"text/plain; charset={encoding}"}
+        variants.append(response_of(row, content=text.encode(encoding), headers=declared))
+    if "json" in row:  # JSON shows its own encoding.
+        variants.append(response_of(row, content=text.encode("utf-16-be"), headers=untyped))
     expected = classify(response_of(row))
     assert [classify(variant) for variant in variants] == [expected] * len(variants)
 
@@ -70,14 +74,28 @@ def test_other_values_are_not_responses(value):
     ("word", "encoding", "declared"),
     [
         ("Zürich", "latin-1", "iso-8859-1"),
-        ("Zürich", "latin-1", "utf-8"),
-        ("Zürich", "utf-8", "latin-1"),
+        ("東京", "iso-2022-jp", "iso-2022-jp"),
+        ("图", "gbk", "gbk"),
         ("東京", "shift_jis", "Shift_JIS"),
     ],
 )
-def test_charsets(word, encoding, declared):
+def test_a_declared_charset_is_believed(word, encoding, declared):
     headers = {"content-type": f"application/json; charset={declared}"}
     assert classify(httpx.Response(200, content=f'["{word}"]'.encode(encoding), headers=headers)).value == [word]
+    assert classify(httpx.Response(200, content=word.encode(encoding), headers=headers)).value == word
+
+
+@pytest.mark.parametrize("media", ["application/json", "application/json; charset=utf-8"])
+def test_one_bad_byte_does_not_garble_the_rest(media):
+    content = '{"city":"Zürich","note":"caf'.encode() + b'\xc3"}'
+    result = classify(httpx.Response(200, content=content, headers={"content-type": media}))
+    assert result.value == {"city": "Zürich", "note": "caf\ufffd"}
+
+
+def test_deep_xml_is_read_without_recursion():
+    text = "<a>" * 5000 + "</a>" * 5000
+    assert classify(httpx.Response(200, content=text)) == Found(text)
+    assert classify(httpx.Response(500, content=text)).code == "unavailable"
 
 
 @pytest.mark.parametrize(
@@ -103,12 +121,10 @@ def test_cut_xml_is_an_error():
     "text",
     [
         json.dumps({"items": [], "padding": "x" * MAX_BYTES}),
-        "[" * (MAX_DEPTH + 1) + "]" * (MAX_DEPTH + 1),
         "[" * 200_000 + "]" * 200_000,
-        "<a>" * 5000 + "</a>" * 5000,
         '<!DOCTYPE a [<!ENTITY x "xx"><!ENTITY y "&x;&x;">]><a><error>&y;</error></a>',
     ],
-    ids=["large", "deep", "very deep", "deep xml", "entities"],
+    ids=["large", "deep", "entities"],
 )
 def test_a_body_beyond_the_limits_is_not_parsed_and_says_so(text):
     result = classify(httpx.Response(200, content=text))

@@ -44,16 +44,25 @@ def test_a_partial_answer_holds_the_same_object(form):
 
 
 @pytest.mark.parametrize(
-    ("raw", "code", "applied"),
+    ("raw", "code"),
     [
-        ("Error: flight timed out\nat gate 4", "rejected", False),
-        ({"ok": False, "error": "timed out"}, "timeout", False),
-        ('{"ok": tr', "invalid_output", True),
+        ("Error: flight timed out\nat gate 4", "rejected"),
+        ("ERROR: connection refused", "rejected"),
+        ("Failed to fetch the page", "rejected"),
+        ({"message": "size must be an integer"}, "rejected"),
+        ({"ok": False, "error": "timed out"}, "timeout"),
+        ({"content": [{"type": "text", "text": '{"status": 429, "message": "Wait"}'}]}, "rate_limited"),
+        ('{"ok": tr', "invalid_output"),
     ],
 )
-def test_an_error_did_nothing_unless_its_text_is_cut(raw, code, applied):
+def test_what_may_be_a_failure_counts_as_one_and_may_have_been_applied(raw, code):
     result = sniff(raw)
-    assert (result.code, result.maybe_applied) == (code, applied)
+    assert (result.code, result.maybe_applied) == (code, True)
+
+
+@pytest.mark.parametrize("text", ["one\ntwo\n[truncated]", "Output was too long. It ends:\nninety-nine\n"])
+def test_text_that_says_it_was_cut_is_partial(text):
+    assert sniff(text).partial and sniff(text).value is text
 
 
 @pytest.fixture
@@ -66,7 +75,7 @@ def test_an_added_rule_comes_first_until_it_is_removed():
     response = httpx.Response(200, json={"a": []})
     try:
         assert marks(classify(response)).origin == Origin("shut", {"a": []}, 200)
-        assert sniff('{"a": []}') == Error("unavailable", "Shut", maybe_applied=False)
+        assert sniff('{"a": []}') == Error("unavailable", "Shut")
     finally:
         remove()
     remove()

@@ -6,14 +6,21 @@ from __future__ import annotations
 
 import functools
 import inspect
+import linecache
+import re
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from types import FrameType
 from typing import Any, Never, ParamSpec, Protocol, TypeAlias, Unpack, overload
 
 from typing_extensions import TypeVar
 
+from toolsdk._call.during.bridge import loop_is_running
 from toolsdk._call.pipeline import perform
 from toolsdk._call.state import SCOPE, BoundTool, CallState
 from toolsdk._call.steps import adrive, drive
+from toolsdk._declare.annotations import innermost
+from toolsdk._declare.checks import is_async
 from toolsdk._declare.effects import DryRunnable, Irreversible, ReadOnly, Reversible
 from toolsdk._declare.spec import Options, ToolSpec
 from toolsdk._errors import UsageError
@@ -117,7 +124,9 @@ def tool(fn: Any = None, /, **options: Any) -> Any:
         relax: Optional filters to drop one at a time after an empty return, to name the one that caused it.
         confidence: `Scored(...)`, to turn weak or tied values into `LowConfidence`.
         classify: Sees the raw return first, and gives a result or None. `sniff` is a ready one.
-        errors: The error code for each of the tool's own exception classes.
+        errors: The code for each of the tool's own exception classes, or a function of the exception that gives a
+            code, an `Error` or None. `refusals` is a ready one.
+        inject: Parameters that come from the run's context, for a function that you cannot mark with `Injected`.
         strict: Check the returned value against the annotation.
         timeout: Seconds for one attempt.
         view: The fields of the value that the model sees, or a function of the value.
@@ -132,7 +141,9 @@ def tool(fn: Any = None, /, **options: Any) -> Any:
     if (declared := _declared(fn)) is not None:  # A tool again, such as one instance's method under its own name.
         spec, owner = declared
         fn, options = spec.fn.__get__(owner) if inspect.ismethod(fn) else spec.fn, {**spec.options, **options}
-    return _wrap(ToolSpec(fn, options))
+    wrapper = _wrap(ToolSpec(fn, options))
+    _name_after_variable(wrapper, sys._getframe(1))
+    return wrapper
 
 
 def bound_tool(candidate: Any) -> BoundTool:
@@ -158,6 +169,14 @@ def _declared(fn: Any) -> BoundTool | None:
     return BoundTool(spec, fn.__self__ if inspect.ismethod(fn) else spec.owner)
 
 
+def _name_after_variable(wrapper: Callable[..., Any], caller: FrameType) -> None:
+    """Pickle finds a function by its name, and after `pay = tool(charge)` that name would lead to `charge`."""
+    if caller.f_locals is caller.f_globals:
+        line = linecache.getline(caller.f_code.co_filename, caller.f_lineno, caller.f_globals)
+        if assignment := re.match(r"\s*(\w+)(?:: [^=]+)? = (?:\w+\.)?tool\(", line):
+            wrapper.__module__, wrapper.__qualname__ = caller.f_globals.get("__name__", ""), assignment[1]
+
+
 def _wrap(spec: ToolSpec) -> Callable[..., Any]:
     parameters = spec.parameters
 
@@ -179,7 +198,13 @@ def _wrap(spec: ToolSpec) -> Callable[..., Any]:
     async def acall(*args: Any, **kwargs: Any) -> Any:
         return await adrive(perform(begin(args, kwargs)))
 
-    wrapper: Any = functools.update_wrapper(acall if spec.is_async else call, spec.fn, updated=())
+    def either(*args: Any, **kwargs: Any) -> Any:
+        return (acall if loop_is_running() else call)(*args, **kwargs)
+
+    # A plain decorator over an async function may pass its coroutine on, or may run it. Only the caller knows.
+    hides_async = is_async(inspect.unwrap(innermost(spec.fn), stop=is_async))
+    entry = acall if spec.is_async else either if hides_async else call
+    wrapper: Any = functools.update_wrapper(entry, spec.fn, updated=())
     if "name" in spec.options or not hasattr(spec.fn, "__name__"):
         wrapper.__name__ = spec.name
     wrapper.__doc__ = spec.options.get("description") or spec.docstring

@@ -18,7 +18,7 @@ from toolsdk._call.during.bridge import block_on, loop_is_running
 from toolsdk._call.state import BoundTool, Session
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._declare.checks import require
-from toolsdk._declare.policy import DEFAULT_POLICY, Policy, overridden
+from toolsdk._declare.policy import DEFAULT_POLICY, Policy, for_tool
 from toolsdk._declare.spec import NAME, NAME_RULE
 from toolsdk._errors import near_match
 from toolsdk._ledger.ledger import Ledger
@@ -58,13 +58,16 @@ class Toolbox:
         self._tools = _by_name(tools)
         self._watched = watched_by(self._tools)
         self._policy = policy = policy or DEFAULT_POLICY
-        for name in policy.overrides:
+        rules = [rule for each in (policy, *policy.overrides.values()) for rule in each.rules]
+        named = [("`overrides`", name) for name in policy.overrides]
+        named += [(f"The rule {rule.name!r}", name) for rule in rules for name in rule.tools or ()]
+        for who, name in named:
             hint = near_match(name, self._tools)
-            require(name in self._tools, f"`overrides` names {name!r}, which is not in the toolbox.{hint}")
-        policies: dict[str | None, Policy] = {name: overridden(policy, own) for name, own in policy.overrides.items()}
+            require(name in self._tools, f"{who} names {name!r}, which is not in the toolbox.{hint}")
+        policies = {name: for_tool(policy, name) for name in (None, *(name for _, name in named))}
 
         def policy_for(tool: str | None) -> Policy:
-            return policies.get(tool, policy)
+            return policies.get(tool) or policies[None]
 
         self._policy_for = policy_for
         self._ledger = Ledger(ledger, clock=clock, observe=lambda event: _notify(policy_for(event.tool), event))

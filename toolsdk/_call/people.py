@@ -13,7 +13,8 @@ from toolsdk._call.during.attempts import log
 from toolsdk._call.during.invoke import Invoke
 from toolsdk._call.state import SCOPE, Scope, Session
 from toolsdk._call.steps import Steps, in_run
-from toolsdk._classify.exceptions import describe, passes_through
+from toolsdk._classify.exceptions import describe
+from toolsdk._classify.signals import passes_through
 from toolsdk._data.digest import hashed
 from toolsdk._data.plain import brief
 from toolsdk._data.secrets import mask_text

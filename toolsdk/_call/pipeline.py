@@ -17,6 +17,7 @@ from toolsdk._call.before.approval import Ruled
 from toolsdk._call.before.history import Past
 from toolsdk._call.before.identity import identify, same
 from toolsdk._call.before.placement import misplaced
+from toolsdk._call.before.spellings import respell
 from toolsdk._call.during import writes
 from toolsdk._call.during.attempts import log, retry, run_without_claim
 from toolsdk._call.state import CallState
@@ -57,6 +58,12 @@ def clear(call: CallState, refusal: AnyResult | None) -> Steps[AnyResult | None]
     call.began = call.clock.now()
     if call.args is None and (invalid := arguments.bind(call)) is not None:
         refusal = invalid
+    if refusal is None and call.identity is None and (call.spec.write is not None or call.spec.is_guarded):
+        if call.spec.parameters.guarded:
+            yield from respell(call)
+        call.identity = identify(call)
+        if call.identity.ignored:
+            yield from approval.keep_wording(call)
     call.data, call.shown = arguments.for_trace(call)
     call.likeness = loops.likeness(call.spec.name, call.data)
     if call.run.dry_run and not call.spec.reads:
@@ -64,8 +71,6 @@ def clear(call: CallState, refusal: AnyResult | None) -> Steps[AnyResult | None]
     if refusal is not None:
         stopped = yield from _admit(call)
         return stopped if stopped is not None and call.evidence is None else refusal
-    if call.identity is None and (call.spec.write is not None or call.spec.is_guarded):
-        call.identity = identify(call)
     if call.spec.write is not None and not call.run.dry_run:
         result = yield from _replay_or_settle(call)
     else:
@@ -126,7 +131,7 @@ def _look(is_first: bool, tx: Tx, call: CallState) -> tuple[Past, AnyResult | No
     if past.effect is None:
         return past, None
     assert call.identity is not None
-    if past.verdict in ("unknown", "wait") and same(past.effect.fingerprint, call.identity.fingerprint):
+    if past.verdict in ("unknown", "wait") and same(past.effect.fingerprint, call.identity):
         history.note_delivery(tx, call, past.effect.id)
     if past.verdict == "unknown":
         call.resends = past.effect.id if writes.may_resend(tx, call, past.effect) else None

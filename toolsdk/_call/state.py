@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -71,6 +71,8 @@ class Session:
 class Identity(NamedTuple):
     fingerprint: Fingerprint
     key_slot: str | None
+    ignored: Sequence[str]
+    """The arguments that do not make it another effect."""
 
 
 @dataclass
@@ -165,6 +167,11 @@ class CallState:
     @property
     def is_writing(self) -> bool:
         return self.spec.write is not None and self.role in ("body", "undo")
+
+    @property
+    def reading(self) -> bool | None:
+        """Whether the code that is running only reads. None for a tool of no declared effect."""
+        return True if self.role in ("preview", "verify") else self.spec.reading
 
     @property
     def is_nested(self) -> bool:

@@ -3,52 +3,68 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
+from toolsdk._data.objects import fields_of
 from toolsdk._data.walk import from_table
 from toolsdk._declare.spec import Scored
-from toolsdk._results.variants import AnyResult, Found, LowConfidence, marked, noted
+from toolsdk._results.variants import AnyResult, Found, LowConfidence, data_of, marked, noted
 
 _ROUNDING = 1e-9  # 0.9 - 0.85 is a little over 0.05 in floating point.
 
 
 def weigh(found: Found[Any], scored: Scored) -> AnyResult:
-    is_table = hasattr(found.value, "columns") and isinstance(scored.score, str)
-    value = from_table(found.value) if is_table else found.value
+    whole = data_of(found)
+    value = from_table(whole) if hasattr(type(whole), "columns") and isinstance(scored.score, str) else whole
     several = isinstance(value, list | tuple) and not hasattr(value, "_fields")
-    items = [(_score(item, scored), item) for item in (value if several else [value])]
+    # A distance is turned round, so that from here on higher is better.
+    sign, limit = (1, scored.at_least or 0.0) if scored.at_most is None else (-1, scored.at_most)
+    items = [(_merit(item, scored, sign), item) for item in (value if several else [value])]
     ranked = sorted(items, key=lambda pair: -pair[0])
-    strong = [pair for pair in ranked if pair[0] >= scored.at_least]
+    passes = [merit >= sign * limit for merit, _ in items]
     if not ranked:
         return found
-    best = ranked[0][0]
-    confidence = min(max(best, 0.0), 1.0)
+    best, strong = ranked[0][0], ranked[: sum(passes)]
+    confidence = _confidence(sign * best, limit, is_distance=sign < 0)
     if not strong:
-        reason = f"The best score is {best:g}" if best > -math.inf else "There is no score"
-        guess = [item for _, item in ranked] if several else found.value
-        return LowConfidence(guess, confidence, f"{reason}, and {scored.at_least:g} is needed.")
+        reason = f"The best score is {sign * best:g}" if best > -math.inf else "There is no score"
+        guess = [item for _, item in ranked] if several else whole
+        return LowConfidence(guess, confidence, f"{reason}, and {limit:g}{' or less' if sign < 0 else ''} is needed.")
     if scored.margin is not None:
-        tied = [item for score, item in strong if best - score <= scored.margin + _ROUNDING]
+        tied = [item for merit, item in strong if best - merit <= scored.margin + _ROUNDING]
         if len(tied) > 1:
             reason = f"{len(tied)} candidates tie: their scores are within {scored.margin:g} of each other."
             return marked(LowConfidence(tied, confidence, reason), tie=True)
-    if len(strong) == len(items):
+    if all(passes):
         return found
-    kept = [item for score, item in items if score >= scored.at_least]
-    note = f"{len(items) - len(kept)} of {len(items)} items scored under {scored.at_least:g} and were dropped."
-    if hasattr(found.value, "iloc"):  # A data frame stays one.
-        return noted(found, note, value=found.value.iloc[[score >= scored.at_least for score, _ in items]])
-    return noted(found, note, value=tuple(kept) if isinstance(found.value, tuple) else kept)
+    kept: Any = [item for (_, item), passed in zip(items, passes, strict=True) if passed]
+    note = f"{len(items) - len(kept)} of {len(items)} items scored {'over' if sign < 0 else 'under'} {limit:g}"
+    if hasattr(whole, "iloc"):  # A data frame stays one.
+        kept = whole.iloc[passes]
+    found = marked(found, data=None)
+    return noted(found, f"{note} and were dropped.", value=tuple(kept) if isinstance(whole, tuple) else kept)
 
 
-def _score(item: Any, scored: Scored) -> float:
+def _confidence(score: float, limit: float, *, is_distance: bool) -> float:
+    """From 0 to 1. On a scale that has no top, such as BM25's, meeting the limit exactly gives one half."""
+    if not math.isfinite(score):
+        return 0.0
+    if 0 <= limit <= 1:
+        confidence = 1 - score if is_distance else score
+    else:
+        confidence = 0.5 + (limit - score if is_distance else score - limit) / (2 * abs(limit))
+    return min(max(confidence, 0.0), 1.0)
+
+
+def _merit(item: Any, scored: Scored, sign: int) -> float:
     """A missing or unusable score ranks below every real one."""
     try:
         if callable(scored.score):
             score: Any = scored.score(item)
         else:
-            score = item[scored.score] if isinstance(item, Mapping) else getattr(item, scored.score)
-        return float(score) if math.isfinite(float(score)) and not isinstance(score, bool) else -math.inf
+            fields = fields_of(item)
+            is_field = isinstance(fields, dict) and scored.score in fields
+            score = fields[scored.score] if is_field else getattr(item, scored.score)
+        return sign * float(score) if math.isfinite(float(score)) and not isinstance(score, bool) else -math.inf
     except (LookupError, AttributeError, TypeError, ValueError, ArithmeticError):
         return -math.inf

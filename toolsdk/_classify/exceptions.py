@@ -1,87 +1,29 @@
-"""Which exceptions are failures of the tool, and what each means."""
+"""What an exception that a tool raised means for its call."""
 
 from __future__ import annotations
 
-import errno
-from collections.abc import Iterable, Mapping
-from typing import Any
+import contextlib
+import traceback
+from collections.abc import Iterator, Mapping
 
-from toolsdk._data.plain import shorten
-from toolsdk._errors import UsageError
-from toolsdk._replies import classify, is_response
-from toolsdk._results.codes import Code
-from toolsdk._results.variants import AnyResult, Error, Found, ResultError, changed
+from toolsdk._data.plain import brief, shorten
+from toolsdk._declare.spec import Errors
+from toolsdk._errors import UsageError, near_match
+from toolsdk._results.codes import CODES
+from toolsdk._results.variants import AnyResult, Empty, Error, Found, ResultError, changed, marked, marks
 
-# Classes go by (package, name), so that no framework has to be installed or imported.
-_SIGNALS = {
-    ("langgraph", "GraphBubbleUp"),
-    ("pydantic_ai", "ModelRetry"),
-    ("pydantic_ai", "ToolFailed"),
-    ("pydantic_ai", "ApprovalRequired"),
-    ("pydantic_ai", "CallDeferred"),
-    ("pydantic_ai", "SkipToolExecution"),
-    ("pydantic_ai", "SkipToolValidation"),
-    ("pydantic_ai", "SkipModelRequest"),
-    ("pydantic_ai", "RetryModelRequest"),
-    ("pydantic_ai", "RunCancelled"),
-    ("pydantic_ai", "RunTimedOut"),
-    ("pydantic_ai", "UsageLimitExceeded"),
-    ("agents", "InputGuardrailTripwireTriggered"),
-    ("agents", "OutputGuardrailTripwireTriggered"),
-    ("agents", "ToolInputGuardrailTripwireTriggered"),
-    ("agents", "ToolOutputGuardrailTripwireTriggered"),
-    ("mcp", "UrlElicitationRequiredError"),
-    ("temporalio", "CancelledError"),
-    ("concurrent", "CancelledError"),
-}
-_CONNECTION_FAULTS = {
-    "ConnectionError",
-    "NetworkError",
-    "RemoteProtocolError",
-    "ProxyError",
-    "ChunkedEncodingError",
-    "APIConnectionError",
-    "ClientConnectionError",
-    "ConnectionClosedError",
-    "IncompleteRead",
-    "URLError",
-    "gaierror",
-}
-_NO_ROUTE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)  # Each is a bare OSError.
-_BY_STATUS: dict[int, Code] = {
-    400: "invalid_arguments",
-    401: "unauthorized",
-    403: "unauthorized",
-    408: "timeout",
-    422: "invalid_arguments",
-    429: "rate_limited",
-    504: "timeout",
-}
+_LONGEST_CHAIN = 10
 
 
-def passes_through(error: BaseException, extra: Iterable[type[BaseException]]) -> bool:
-    """Whether this is a signal to the caller rather than a failure of the tool."""
-    if not isinstance(error, Exception) or isinstance(error, (UsageError, *extra)):
-        return True
+def from_exception(error: Exception, errors: Errors, *, reading: bool | None) -> AnyResult:
+    """`reading` is False in a write, and None in a tool of no declared effect."""
+    if (declared := _declared(error, errors)) is not None:
+        return marked(declared, vouched_by=marks(declared).vouched_by or "errors")
     if isinstance(error, ExceptionGroup):
-        return any(passes_through(inner, extra) for inner in error.exceptions)
-    return any((kind.__module__.partition(".")[0], kind.__name__) in _SIGNALS for kind in type(error).__mro__)
-
-
-def declared_code(error: BaseException, declared: Mapping[type[Exception], Code]) -> Code | None:
-    return next((declared[kind] for kind in type(error).__mro__ if kind in declared), None)
-
-
-def from_exception(error: Exception, declared: Mapping[type[Exception], Code], *, writes: bool) -> AnyResult:
-    if code := declared_code(error, declared):
-        return Error(code, describe(error))
-    if isinstance(error, ExceptionGroup):
-        return from_exception(error.exceptions[0], {} if writes else declared, writes=writes)
-    result = _carried(error, writes)
-    if result is None or isinstance(result, Found) or (writes and not isinstance(result, Error)):
-        result = Error(_code_by_kind(error), describe(error))
+        return from_exception(error.exceptions[0], {} if reading is False else errors, reading=reading)
+    result = _by_shape(error, reading)
     # The exception says why one step failed, and nothing about the steps before it.
-    return changed(result, maybe_applied=True) if writes else result
+    return changed(result, maybe_applied=True) if reading is False else result
 
 
 def describe(error: BaseException) -> str:
@@ -89,32 +31,65 @@ def describe(error: BaseException) -> str:
         text = str(error)
     except Exception:
         text = ""
-    return f"{type(error).__name__}: {shorten(text, 2000)}" if text else type(error).__name__
+    described = f"{type(error).__name__}: {shorten(text, 2000)}" if text else type(error).__name__
+    if type(error).__module__ == "subprocess" and (output := _last_output(error)):
+        return f"{described} Its output ends: {output}"
+    return described
 
 
-def _carried(error: Exception, writes: bool) -> AnyResult | None:
-    if isinstance(error, ResultError):
-        return error.result
-    response = _attribute(error, "response")
-    return classify(response, reading=False if writes else None) if is_response(response) else None
+def _declared(error: Exception, errors: Errors) -> Error | None:
+    if isinstance(errors, Mapping):
+        answer = next((errors[kind] for kind in type(error).__mro__ if kind in errors), None)
+    elif isinstance(answer := errors(error), Error):  # type: ignore[assignment]
+        return answer
+    if answer is not None and not (isinstance(answer, str) and answer in CODES):
+        hint = near_match(answer, CODES) if isinstance(answer, str) else ""
+        raise UsageError(f"The function in `errors` must give a code, an Error or None, not {brief(answer)}.{hint}")
+    return None if answer is None else Error(answer, describe(error))
 
 
-def _code_by_kind(error: Exception) -> Code:
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    if any(name.endswith(("Timeout", "TimeoutError", "TimeoutException", "TimeoutExpired")) for name in kinds):
-        return "timeout"
-    # Clients whose responses the reply rules cannot read (urllib, aiohttp, vendors' SDKs) still give the status.
-    is_http = not kinds.isdisjoint(("HTTPError", "ClientResponseError"))
-    for name in ("status_code", "http_status", "status") if is_http else ("status_code", "http_status"):
-        if isinstance(status := _attribute(error, name), int) and 400 <= status < 600:
-            return _BY_STATUS.get(status, "unavailable" if status >= 500 else "rejected")
-    if "URLError" in kinds and isinstance(_attribute(error, "reason"), TimeoutError):
-        return "timeout"
-    return "unavailable" if kinds & _CONNECTION_FAULTS or _attribute(error, "errno") in _NO_ROUTE else "internal"
+def _by_shape(error: Exception, reading: bool | None) -> AnyResult:
+    """The meaning of the outermost exception that has one. Wrappers and retry decorators have none of their own."""
+    from toolsdk._classify.clients import read_exception
+
+    for link in _chain(error):
+        result = link.result if isinstance(link, ResultError) else read_exception(link, reading)
+        if result is None or isinstance(result, Found) or (reading is False and not isinstance(result, Error)):
+            continue
+        if link is error or not isinstance(result, Error | Empty):
+            return result
+        text = "message" if isinstance(result, Error) else "reason"
+        outer = type(error).__name__ if hasattr(type(error), "reraise") else describe(error)
+        return changed(result, **{text: Error("internal", f"{outer}. The cause: {getattr(result, text)}").message})
+    causes = [describe(link) for link in _chain(error) if link is error or link is error.__cause__]
+    return Error("internal", ". The cause: ".join(causes))
 
 
-def _attribute(error: Exception, name: str) -> Any:
-    try:
-        return getattr(error, name, None)
-    except Exception:  # A property may raise anything.
+def _chain(error: BaseException) -> Iterator[Exception]:
+    for _ in range(_LONGEST_CHAIN):
+        if not isinstance(error, Exception):
+            return
+        yield error
+        inner = error.__cause__ or _handled_by(error)
+        if isinstance(error, ExceptionGroup):
+            inner = error.exceptions[0]
+        if inner is None:
+            return
+        error = inner
+
+
+def _handled_by(error: Exception) -> BaseException | None:
+    """The exception in whose `except` block this one was raised, unless that block lies outside the tool."""
+    context = None if error.__suppress_context__ else error.__context__
+    if context is None or context.__traceback__ is None:
         return None
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    return context if context.__traceback__.tb_frame in frames else None
+
+
+def _last_output(error: BaseException) -> str:
+    """A command that fails gives its reason last."""
+    with contextlib.suppress(AttributeError):
+        output = error.stderr or error.stdout or ""  # type: ignore[attr-defined]
+        return str(output[-2000:].decode(errors="replace") if isinstance(output, bytes) else output[-2000:]).strip()
+    return ""

@@ -2,45 +2,43 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
-from collections import UserDict
-from decimal import Decimal
-from types import MappingProxyType
+from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, RootModel
+from pydantic import RootModel
 
 from toolsdk._classify.confidence import weigh
 from toolsdk._classify.exceptions import describe, from_exception
-from toolsdk._data.plain import brief, decoded, shorten
+from toolsdk._data.plain import brief
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._errors import UsageError
 from toolsdk._replies import classify, is_response
-from toolsdk._results.variants import VARIANTS, AnyResult, Empty, Error, Found, changed, marks, noted
+from toolsdk._results.variants import VARIANTS, AnyResult, Empty, Error, Found, changed, marked, marks, noted
 
-_ONLY_DATA = frozenset({list, int, float, bool, tuple, type(None)})
-BUILT_IN = _ONLY_DATA | {dict, str}
-_ERROR_FIELDS = ("error", "errors", "error_message", "errorMessage", "error_code", "errorCode")
+BUILT_IN = frozenset({list, int, float, bool, tuple, type(None), dict, str})
 
 
 class Drained(NamedTuple):
-    """What a generator gave before it ended, was cut at the cap, or raised."""
+    """What a generator, a cursor or a lazy query gave before it ended, was cut at the cap, or raised."""
 
     items: list[Any]
     cut: bool = False
     error: Exception | None = None
+    query: Any = None
+    """A lazy query can be read again, so the caller gets it back in place of its rows."""
 
 
-def from_return(raw: Any, spec: ToolSpec) -> AnyResult:
+def from_return(raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
     if type(raw) is Drained:
-        return _from_stream(raw, spec)
+        return _from_stream(raw, spec, args)
     result = None if spec.classify is None else spec.classify(raw)
     if not (result is None or isinstance(result, VARIANTS)):
         raise UsageError(f"Tool {spec.name!r}: `classify` must return a result or None, not {brief(result)}.")
-    if result is None:
-        result = stated(raw, reads=spec.reads, writes=spec.write is not None)
-    result = _from_data(raw, spec) if result is None else _qualified(result, raw, spec)
+    if result is None and type(raw) not in BUILT_IN:
+        result = _stated(raw, spec, spec.reading)
+    result = _from_data(raw, spec, args) if result is None else _qualified(result, raw, spec, args)
     if spec.strict and isinstance(result, Found) and not is_response(raw):
         result = _checked(result, raw.value if isinstance(raw, Found) else raw, spec)
     if spec.confidence is not None and isinstance(result, Found):
@@ -48,28 +46,18 @@ def from_return(raw: Any, spec: ToolSpec) -> AnyResult:
     return result
 
 
-def from_hook(raw: Any, spec: ToolSpec, *, writes: bool) -> AnyResult:
+def from_hook(raw: Any, spec: ToolSpec, args: Mapping[str, Any], *, writes: bool) -> AnyResult:
     """What a preview or an undo returned. Unless it reports a failure, even nothing is its value."""
     if type(raw) is Drained:
-        raw = raw.items if raw.error is None else from_exception(raw.error, spec.errors, writes=writes)
-    if writes and raw is False:
+        raw = raw.items if raw.error is None else from_exception(raw.error, spec.errors, reading=not writes)
+    if (result := _stated(raw, spec, not writes)) is not None:
+        return _as_write(result, raw, spec, args) if writes else result
+    result = values().from_write(raw, spec, args) if writes else values().sure_failure(raw, spec, args)
+    if writes and isinstance(result, Found):  # The write is not undone while a part of it stands.
+        return Error("rejected", result.note or "", maybe_applied=True)
+    if writes and raw is False:  # The manual gives this as the way for an undo to say that it did nothing.
         return Error("rejected", "The undo returned False.")
-    result = stated(raw, reads=not writes, writes=writes)
-    return Found(raw) if result is None else _as_write(result, raw) if writes else result
-
-
-def stated(raw: Any, *, reads: bool, writes: bool) -> AnyResult | None:
-    """The result that a value states for itself: it is one, or an HTTP response, or a plain error report."""
-    if type(raw) in _ONLY_DATA:
-        return None
-    if type(raw) not in BUILT_IN:
-        if isinstance(raw, VARIANTS):
-            return raw
-        if is_response(raw):
-            return classify(raw, reading=True if reads else False if writes else None)
-    report = _error_report(raw)
-    # It may be a timeout that the tool caught, so only a read is known to have done nothing.
-    return None if report is None else Error("rejected", shorten(report, 2000), maybe_applied=not reads)
+    return Found(raw) if result is None else result
 
 
 def is_empty(value: Any) -> bool:
@@ -86,24 +74,42 @@ def is_empty(value: Any) -> bool:
         return False
 
 
-def _from_data(raw: Any, spec: ToolSpec) -> AnyResult:
-    if spec.returns.is_nothing:
-        return Found(raw)
-    if isinstance(raw, str) and raw.strip() and not spec.returns.fits(raw, strict=False) and _is_prose(raw):
-        return Error("invalid_output", f"The tool returned text in place of its declared result: {brief(raw, 500)}")
-    return Found(raw) if spec.write is not None or not is_empty(raw) else _empty(spec)
+@cache
+def values() -> Any:
+    """The module that reads values. Its patterns take a while to compile, so it is loaded on first use."""
+    from toolsdk._classify import values
+
+    return values
 
 
-def _empty(spec: ToolSpec) -> Empty:
-    if spec.empty is not None:
-        return Empty(spec.empty)
-    return Empty("The tool returned nothing and did not say why.", conclusive=False)
+def _stated(raw: Any, spec: ToolSpec, reading: bool | None) -> AnyResult | None:
+    """The result that a value states for itself: it is one, or an HTTP response, or an exception."""
+    if isinstance(raw, VARIANTS):
+        return raw
+    if isinstance(raw, Exception):
+        return from_exception(raw, spec.errors, reading=reading)
+    return classify(raw, reading=reading) if is_response(raw) else None
 
 
-def _qualified(result: AnyResult, raw: Any, spec: ToolSpec) -> AnyResult:
+def _from_data(raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
+    result: AnyResult | None
+    if spec.write is not None:
+        result = values().from_write(raw, spec, args)
+    elif is_empty(raw):
+        result = None if raw is None and spec.is_action else values().nothing(spec)
+    else:
+        result = values().from_read(raw, spec, args)
+    if type(raw) is str and not isinstance(result, Error | Empty) and _is_stray_prose(raw, spec):
+        result = values().sure_failure(raw.strip(), spec, args)  # It is no file, even if it ends as one does.
+        if result is None and not spec.returns.is_nothing:
+            return Error("invalid_output", f"The tool returned text in place of its declared result: {brief(raw, 500)}")
+    return Found(raw) if result is None or (spec.returns.is_nothing and isinstance(result, Empty)) else result
+
+
+def _qualified(result: AnyResult, raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
     """The reply rules know the reply, but not the tool that got it."""
     if spec.write is not None:
-        return _as_write(result, raw)
+        return _as_write(result, raw, spec, args)
     origin = marks(result).origin
     if origin is None or not isinstance(result, Empty):
         return result
@@ -113,24 +119,32 @@ def _qualified(result: AnyResult, raw: Any, spec: ToolSpec) -> AnyResult:
     return changed(result, reason=spec.empty, conclusive=True) if vouched and spec.empty else result
 
 
-def _as_write(result: AnyResult, raw: Any) -> AnyResult:
+def _as_write(result: AnyResult, raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
     if marks(result).inner:  # That a look-up failed or found nothing does not show that this write did nothing.
         doubt = {"error": {"maybe_applied": True}, "empty": {"conclusive": False}}
         return changed(result, **doubt.get(result.kind, {}))
     origin = marks(result).origin
-    if origin is None:
+    if origin is None or marks(result).vouched_by:
         return result
+    if isinstance(result, Error):
+        # One failed response says nothing about the requests before it. Only the witness has seen them all.
+        return changed(result, maybe_applied=True) if origin.status else result
+    # The reply rules take the record of a failed charge for data. To the write that made the charge, it is a failure.
+    is_built_in = origin.rule in values().rules.RULES or origin.rule == "data"
+    if is_built_in and isinstance(report := values().from_write(origin.body, spec, args), Error):
+        return report
     if isinstance(result, Empty) and (origin.status or 200) < 400:
         return Found(raw if origin.status is None and not isinstance(raw, VARIANTS) else origin.body)
-    # One failed response says nothing about the requests before it. Only the witness has seen them all.
-    return changed(result, maybe_applied=True) if isinstance(result, Error) and origin.status else result
+    return result
 
 
-def _from_stream(stream: Drained, spec: ToolSpec) -> AnyResult:
+def _from_stream(stream: Drained, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
     if stream.error is not None and (spec.write is not None or not stream.items):
-        failure = from_exception(stream.error, spec.errors, writes=spec.write is not None)
+        failure = from_exception(stream.error, spec.errors, reading=spec.reading)
         return changed(failure, maybe_applied=True) if stream.items else failure
-    result = from_return(stream.items, spec)
+    result = from_return(stream.items, spec, args)
+    if isinstance(result, Found) and stream.query is not None and result.value is stream.items:
+        result = marked(changed(result, value=stream.query), data=(stream.items,))
     if not (stream.cut or stream.error):
         return result
     why = f"It failed after {len(stream.items)} items: {describe(stream.error)}" if stream.error else None
@@ -146,33 +160,10 @@ def _checked(found: Found[Any], returned: Any, spec: ToolSpec) -> AnyResult:
     return noted(found, problem) if spec.write is not None else Error("invalid_output", problem)
 
 
-def _error_report(raw: Any) -> str | None:
-    if isinstance(raw, str):
-        text = raw.strip()
-        if text.startswith("Error:") and "\n" not in text:
-            return text.removeprefix("Error:").strip() or text
-        raw = decoded(text) if '"error' in text else None
-    elif type(raw) not in BUILT_IN:
-        raw = _as_dict(raw)
-    if not isinstance(raw, dict):
-        return None
-    if (len(raw) == 1 and "error" in raw) or raw.get("ok") is False or raw.get("success") is False:
-        for error in (raw.get(name) for name in _ERROR_FIELDS):
-            # A measured error, such as 0.03, is data.
-            if error != 0 if isinstance(error, int) else not (isinstance(error, float | Decimal) or is_empty(error)):
-                return error if isinstance(error, str) else brief(raw, 2000)
-    return None
-
-
-def _as_dict(record: Any) -> Any:
-    if isinstance(record, BaseModel):
-        return vars(record)
-    if dataclasses.is_dataclass(record):
-        return {field.name: getattr(record, field.name, None) for field in dataclasses.fields(record)}
-    return dict(record) if isinstance(record, MappingProxyType | UserDict) else record
-
-
-def _is_prose(text: str) -> bool:
+def _is_stray_prose(text: str, spec: ToolSpec) -> bool:
+    """Whether a tool that declares another type has returned a sentence, which is most likely an excuse."""
+    if spec.returns.payload in (Any, str) or not text.strip() or spec.returns.fits(text, strict=False):
+        return False
     try:
         json.loads(text)
     except (ValueError, RecursionError):

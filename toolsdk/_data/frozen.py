@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -12,7 +12,8 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from toolsdk._data.plain import Plain
+from toolsdk._data.objects import Record
+from toolsdk._data.plain import Opening, Plain
 
 _TAG = "$"
 _AS_TEXT: dict[type, str] = {Decimal: "decimal", datetime: "datetime", date: "date", time: "time", UUID: "uuid"}
@@ -27,6 +28,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
     "set": set,
     "dict": dict,
+    "object": Record,
 }
 
 
@@ -59,6 +61,21 @@ class Freeze(Plain):
         if isinstance(record, BaseModel):
             return record.root if record.__pydantic_root_model__ else dict(record)  # type: ignore[attr-defined]
         return super().fields(record)
+
+
+class FreezeReturned(Opening, Freeze):
+    """For results and previews. An object is stored as its data, and comes back as a `Record`."""
+
+    def _compound(self, value: Any) -> Any:
+        data = super()._compound(value)
+        if type(value) is dict or type(data) is not dict or _TAG in data:
+            return data
+        has_attributes = not isinstance(value, Mapping) or hasattr(type(value), "__getattr__")
+        return {_TAG: ["object", data]} if has_attributes else data
+
+
+def freeze_returned(value: Any, secrets: tuple[str, ...] = ()) -> Any:
+    return FreezeReturned(secrets)(value)
 
 
 def freeze(value: Any, secrets: tuple[str, ...] = ()) -> Any:

@@ -11,13 +11,18 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from toolsdk._data import objects
+from toolsdk._data.media import Media, media_in_block, media_in_bytes
 from toolsdk._data.secrets import MASK, SECRET_TYPES, mask
 from toolsdk._data.walk import Walk
 
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-.~+/=:%"
+_OBJECT_DEPTH = 5  # Objects point at their owners and neighbours, and so at most of a program.
 
 
 class Plain(Walk):
+    """Digests and stored arguments build on this walk, so what it gives for a value must never change."""
+
     def leaf(self, value: Any) -> Any:
         if type(value) is int:
             return value
@@ -34,7 +39,11 @@ class Plain(Walk):
                 return self(to_jsonable_python(value))
             except ValueError:
                 pass
-        return self.describe(self(_outline(value)))
+        return self.describe(self.outline(value))
+
+    def outline(self, value: Any) -> Any:
+        """What stands for an object that is not data."""
+        return self(_words_or_attributes(value))
 
     def mapping(self, pairs: Iterable[tuple[Any, Any]]) -> Any:
         data: dict[str, Any] = {}
@@ -51,9 +60,45 @@ class Plain(Walk):
         return sorted(items, key=repr) if isinstance(source, Set) and not hasattr(source, "mapping") else items
 
 
+class Opening(Plain):
+    """Reads other libraries' objects as the data that they hold. It is for what tools return."""
+
+    _objects = 0
+
+    def opened(self, value: Any) -> Any:
+        return value if type(value) is dict else objects.opened(value)
+
+    def outline(self, value: Any) -> Any:
+        if self._objects == _OBJECT_DEPTH:
+            return f"<{type(value).__name__}>"
+        self._objects += 1
+        try:
+            return self(mask(objects.outline(value)))
+        finally:
+            self._objects -= 1
+
+
+class Shown(Opening):
+    """For readers. Images and the like become placeholders, and are kept in `media`."""
+
+    media: tuple[Media, ...] = ()
+
+    def opened(self, value: Any) -> Any:
+        if type(value) is dict:
+            media = media_in_block(value)
+        elif isinstance(value, bytes | bytearray):
+            media = media_in_bytes(bytes(value))
+        else:
+            return objects.opened(value)
+        if media is None:
+            return value
+        self.media += (media,)
+        return media.placeholder
+
+
 def plain(value: Any, secrets: tuple[str, ...] = ()) -> Any:
     """`value` as JSON data. Decimals keep their digits, NaN becomes text, and `secrets` are scrubbed."""
-    return Plain(secrets)(value)
+    return Shown(secrets)(value)
 
 
 def compact(data: Any) -> str:
@@ -106,7 +151,7 @@ def _bytes_as_text(data: bytes) -> str:
         return "base64:" + base64.b64encode(data).decode()
 
 
-def _outline(value: Any) -> Any:
+def _words_or_attributes(value: Any) -> Any:
     """An object's own words for itself, or else its public attributes."""
     kind: Any = type(value)
     if isinstance(value, BaseException):

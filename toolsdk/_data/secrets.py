@@ -94,12 +94,12 @@ def mask(data: Any, known: Iterable[str] = (), narrow: bool = False, _within: tu
     kind = type(data)
     if kind is str:
         return mask_text(scrub(data, known) if known else data, narrow=narrow)
-    if kind is not dict and kind is not list and kind is not tuple:
+    if not isinstance(data, dict) and kind is not list and kind is not tuple:
         return MASK if issubclass(kind, SECRET_TYPES) else data
     if id(data) in _within or len(_within) > 120:
         return "<cycle>" if id(data) in _within else MASK
     within = (*_within, id(data))
-    if kind is dict:
+    if isinstance(data, dict):
         masked = {}
         for key, value in data.items():
             is_secret = type(key) is str and looks_secret(key[:100]) and value is not None and type(value) is not bool

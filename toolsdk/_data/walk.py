@@ -15,6 +15,7 @@ from toolsdk._data.secrets import scrub
 MAX_DEPTH = 110  # Deeper than any accepted argument, and well inside what JSON encoders take.
 _MAX_NODES = 3_000_000  # A value that shares its parts can be small in memory and endless written out.
 _LARGEST_INT = 10**4000  # Python refuses to print much longer ones.
+TABLE_LIBRARIES = ("numpy", "pandas", "array", "polars", "pyarrow")
 
 
 class Walk:
@@ -60,6 +61,10 @@ class Walk:
         """`items` are already walked; `source` is the list, tuple or set that held them."""
         raise NotImplementedError
 
+    def opened(self, value: Any) -> Any:
+        """What is walked in this value's place."""
+        return value
+
     def fields(self, record: Any) -> Any:
         """What a pydantic model or a dataclass holds."""
         if not isinstance(record, BaseModel):
@@ -82,6 +87,8 @@ class Walk:
         if type(value) is list:  # By far the most common, so it skips the slower checks.
             self._nodes += len(value)
             return self.collection([self(item) for item in value], value)
+        if (data := self.opened(value)) is not value:
+            return self(data)
         if isinstance(value, (dict, Mapping)):
             self._nodes += len(value)
             return self.mapping(value.items())
@@ -109,25 +116,25 @@ def from_table(value: Any) -> Any:
         labelled = any(value.index.names) or value.index.dtype != int
         table = value.reset_index(allow_duplicates=True) if labelled else value
         columns = list(table.columns)
-        return [_record(columns, row) for row in table.itertuples(index=False, name=None)]
+        return [named_values(columns, row) for row in table.itertuples(index=False, name=None)]
     if library == "pandas" and type(value).__name__ in ("NAType", "NaTType"):
         return None
     if library == "pandas" and hasattr(value, "to_dict"):
-        return _record(value.index, value.tolist())
+        return named_values(value.index, value.tolist())
     if library == "numpy" and value.dtype.kind in "mM":
         return value.astype(str).tolist()
     if library == "numpy" and value.dtype.kind == "f":
         return value.astype(float).tolist()
     if library == "sqlite3" and hasattr(value, "keys"):
-        return _record(value.keys(), value)
-    if library in ("numpy", "pandas", "array", "polars", "pyarrow"):
+        return named_values(value.keys(), value)
+    if library in TABLE_LIBRARIES:
         for method in ("tolist", "to_dicts", "to_pylist", "to_list"):
             if hasattr(value, method):
                 return getattr(value, method)()
     return value
 
 
-def _record(names: Iterable[Any], values: Iterable[Any]) -> dict[Any, Any]:
+def named_values(names: Iterable[Any], values: Iterable[Any]) -> dict[Any, Any]:
     """A join can give two columns one name, and neither may be lost."""
     record: dict[Any, Any] = {}
     for name, value in zip(names, values, strict=True):

@@ -18,7 +18,7 @@ from typing_extensions import TypedDict, get_type_hints, is_typeddict
 from toolsdk._data.secrets import SECRET_TYPES
 from toolsdk._declare.checks import require
 from toolsdk._declare.guards import After, Filled, From, Injected, Passed, Pinned
-from toolsdk._errors import UsageError
+from toolsdk._errors import UsageError, near_match
 
 EMPTY: Any = inspect.Parameter.empty
 Marker = From | Pinned | Injected
@@ -68,7 +68,7 @@ def checkable(annotation: Any, *, eager: bool, _within: tuple[Any, ...] = ()) ->
         if annotation in _within:
             return dict
         fields = {}
-        for name, hint in _field_annotations(annotation).items():
+        for name, hint in field_annotations(annotation).items():
             hint = checkable(Any if hint is EMPTY else hint, eager=eager, _within=(*_within, annotation))
             need: Any = Required if name in annotation.__required_keys__ else NotRequired
             fields[name] = hint if get_origin(hint) in (Required, NotRequired) else need[hint]
@@ -85,7 +85,7 @@ def checkable(annotation: Any, *, eager: bool, _within: tuple[Any, ...] = ()) ->
 
 def markers(annotation: Any) -> list[Marker]:
     """Every guard anywhere inside an annotation."""
-    parts = list(_everything(annotation, {}))
+    parts = list(types_within(annotation, {}))
     for part in parts:  # Either slip would leave the tool unguarded without a word.
         require(not isinstance(part, After | Filled | Passed), f"{type(part).__name__} goes in requires=[...].")
         if part is From or part is Pinned or part is Injected:
@@ -94,24 +94,24 @@ def markers(annotation: Any) -> list[Marker]:
 
 
 def holds_secret(annotation: Any) -> bool:
-    return any(isinstance(each, type) and issubclass(each, SECRET_TYPES) for each in _everything(annotation, {}))
+    return any(isinstance(each, type) and issubclass(each, SECRET_TYPES) for each in types_within(annotation, {}))
 
 
 def is_framework_context(annotation: Any) -> bool:
     """Whether a framework's own decorator fills this parameter. One field of a graph's state is an argument."""
     notes = [each for each in getattr(annotation, "__metadata__", ()) if not getattr(each, "field", None)]
-    parts = [get_origin(each) or each for each in (*_members(annotation), *notes)]
+    parts = [get_origin(each) or each for each in (*members_of(annotation), *notes)]
     kinds = [base for part in parts for base in (part if isinstance(part, type) else type(part)).__mro__]
     return any(kind.__name__ in _FRAMEWORK_CONTEXTS.get(kind.__module__.partition(".")[0], ()) for kind in kinds)
 
 
-def _everything(annotation: Any, seen: dict[int, Any]) -> Iterator[Any]:
+def types_within(annotation: Any, seen: dict[int, Any]) -> Iterator[Any]:
     if id(annotation) not in seen:
         seen[id(annotation)] = annotation
         annotation = _unaliased(annotation)
         yield get_origin(annotation) or annotation
-        for inner in (*_field_annotations(annotation).values(), *get_args(annotation)):
-            yield from _everything(inner, seen)
+        for inner in (*field_annotations(annotation).values(), *get_args(annotation)):
+            yield from types_within(inner, seen)
 
 
 def outer_markers(annotation: Any) -> list[Marker]:
@@ -128,7 +128,7 @@ def outer_markers(annotation: Any) -> list[Marker]:
 
 def guarded_values(annotation: Any, value: Any, path: str) -> Iterator[tuple[str, Any, list[Marker]]]:
     """Each part of a validated `value` that carries guards, with its path and those guards."""
-    members = _members(annotation)
+    members = members_of(annotation)
     is_named_choice = any(
         get_origin(member) is Literal and value in get_args(member) for member in get_args(annotation)
     )
@@ -139,9 +139,21 @@ def guarded_values(annotation: Any, value: Any, path: str) -> Iterator[tuple[str
             yield from guarded_values(inner, part, f"{path}{name}")
 
 
+def missing_field(annotation: Any, path: list[str]) -> str | None:
+    """Why no value of this type has a field at `path`, if none can. A plain dict may have any."""
+    members = [member for member in members_of(annotation) if member is not type(None)]
+    records = [fields for member in members if (fields := field_annotations(member))]
+    if not path or (len(records) < len(members) and not all(member in (str, int, float, bool) for member in members)):
+        return None
+    fields = {name: inner for record in records for name, inner in record.items()}
+    if path[0] not in fields:
+        return f"there is no field {path[0]!r}.{near_match(path[0], fields)}"
+    return missing_field(fields[path[0]], path[1:])
+
+
 def _parts(annotation: Any, value: Any) -> Iterator[tuple[str, Any, Any]]:
     arguments = get_args(annotation)
-    if fields := _field_annotations(annotation):
+    if fields := field_annotations(annotation):
         kind = get_origin(annotation) or annotation
         if isinstance(value, Mapping if is_typeddict(kind) else kind):
             for name, inner in fields.items():
@@ -158,16 +170,16 @@ def _parts(annotation: Any, value: Any) -> Iterator[tuple[str, Any, Any]]:
             yield f"[{index}]", arguments[index if fixed else 0], item
 
 
-def _members(annotation: Any) -> list[Any]:
+def members_of(annotation: Any) -> list[Any]:
     """The bare types that an annotation allows."""
     annotation = _unaliased(annotation)
     if is_union(annotation):
-        return [bare for member in get_args(annotation) for bare in _members(member)]
+        return [bare for member in get_args(annotation) for bare in members_of(member)]
     if get_origin(annotation) is Annotated or getattr(get_origin(annotation), "_name", "") in (
         "Required",
         "NotRequired",
     ):
-        return _members(get_args(annotation)[0])
+        return members_of(get_args(annotation)[0])
     return [annotation]
 
 
@@ -175,7 +187,7 @@ def _unaliased(annotation: Any) -> Any:
     return annotation.__value__ if type(annotation).__name__ == "TypeAliasType" else annotation
 
 
-def _field_annotations(annotation: Any) -> dict[str, Any]:
+def field_annotations(annotation: Any) -> dict[str, Any]:
     kind = get_origin(annotation) or annotation
     return _fields_of(kind) if isinstance(kind, type) else {}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, final
 
@@ -52,7 +52,9 @@ class Write:
     """Whether it needs approval by default, and is not simply run again when it is called again."""
 
     key: str | tuple[str, ...] = ()
-    """The arguments that identify the effect across all runs."""
+    """The arguments that identify the effect across all runs, or fields inside them, such as "order.id"."""
+    ignore: Sequence[str] = ()
+    """Arguments that do not make it another effect, such as free text that a model rewords."""
     verify: Hook | None = None
     """Asks the outside world whether the write happened: `Found` if it did, a conclusive `Empty` if it did not."""
     settle: float = 30.0
@@ -71,6 +73,7 @@ class Write:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "key", names("key", () if self.key is None else self.key))
+        object.__setattr__(self, "ignore", names("ignore", self.ignore))
         for option, parameters in (("verify", ["call"]), ("preview", ["call"]), ("undo", ["call", "value"])):
             hook = getattr(self, option)
             if hook is not None or (self.label, option) in (("reversible", "undo"), ("dry_runnable", "preview")):

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import functools
 import inspect
-import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from toolsdk._data.plain import brief, decoded, is_tame, shorten
+from toolsdk._data.plain import brief, shorten
 from toolsdk._data.secrets import MASK, looks_secret, scrub, secret_texts
 from toolsdk._declare.annotations import EMPTY, holds_secret, is_framework_context, markers, outer_markers
 from toolsdk._declare.checks import require
 from toolsdk._declare.guards import Injected
+from toolsdk._declare.misreadings import can_misread, misreadings
+from toolsdk._declare.repairs import repaired
 from toolsdk._declare.validators import ByJsonSchema, ByModel, BySignature, Invalid, Problem, Validator
 from toolsdk._errors import UsageError, near_match
 from toolsdk._results.variants import Error
 
 _Parameter = inspect.Parameter
 _MAX_PROBLEMS = 12
-_MAX_LEVELS = 100
 
 
 class Injection(NamedTuple):
@@ -34,13 +34,16 @@ class Injection(NamedTuple):
 
 
 class Parameters:
-    def __init__(self, fn: Any, signature: inspect.Signature, declared: Any) -> None:
+    def __init__(self, fn: Any, signature: inspect.Signature, declared: Any, inject: tuple[str, ...]) -> None:
         every = list(signature.parameters.values())
         self.takes_owner = bool(every) and _is_owner(every[0], fn)
         # What a partial has bound is the author's choice, and no argument of the tool.
         bound = set(fn.keywords) if isinstance(fn, functools.partial) else set()
         self._passed = [each for each in every[self.takes_owner :] if each.name not in bound]
-        self.injected = {each.name: found for each in self._passed if (found := _injection(each)) is not None}
+        names = [each.name for each in self._passed if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        for name in inject:
+            require(name in names, f"`inject` names {name!r}, which is not a parameter.{near_match(name, names)}")
+        self.injected = {each.name: found for each in self._passed if (found := _injection(each, inject)) is not None}
         self.contexts = [name for name, injection in self.injected.items() if injection.is_context]
         self._reserved = {each.name for each in every[: self.takes_owner]} | bound | set(self.injected)
         self.is_open = any(each.kind is each.VAR_KEYWORD for each in every)
@@ -63,6 +66,9 @@ class Parameters:
         if declared is not None:
             annotations += [(name, field.rebuild_annotation()) for name, field in self.fields.items()]
         self.guarded = [(name, annotation) for name, annotation in annotations if markers(annotation)]
+        self._readings = {
+            name: self.fields[name] for name, hint in annotations if can_misread(hint) and name in self.fields
+        }
         self.never_stored = {name for name, annotation in annotations if holds_secret(annotation)}
         for name, annotation in self.guarded:
             nested = any(isinstance(marker, Injected) for marker in markers(annotation))
@@ -70,6 +76,10 @@ class Parameters:
 
     def __contains__(self, name: str) -> bool:
         return name in self.fields or name in self.injected
+
+    def path_of(self, key: str) -> list[str]:
+        """An argument's name, followed by the fields inside it. A JSON Schema may put a dot in the name itself."""
+        return [key] if key in self else key.split(".")
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | Error:
         """The arguments of a direct call, as a model would give them."""
@@ -87,9 +97,12 @@ class Parameters:
             return Error("invalid_arguments", f"{', '.join(sorted(taken))}: set by the application. Leave it out.")
         try:
             try:
-                return self._validator(given)
+                args = self._validator(given)
             except Invalid as invalid:
-                return self._decode_and_retry(given, invalid.problems)
+                given, args = repaired(self._validator, given, invalid.problems)
+            if self._readings and (problems := list(misreadings(self._readings, given, args))):
+                raise Invalid(problems)
+            return args
         except Invalid as invalid:
             return Error("invalid_arguments", self._explain(invalid.problems))
         except UsageError:
@@ -135,22 +148,13 @@ class Parameters:
             self.is_open or not surplus,
             f"The function must take each of `parameters` by name, or **kwargs: {sorted(surplus)}.",
         )
+        if hidden := sorted(validator.fields.keys() & self.injected.keys()):
+            raise UsageError(
+                f"{hidden} are injected, so the model must not be shown them. Take them out of `parameters`."
+            )
         lacking = [each.name for each in named if each.default is EMPTY and each.name not in validator.fields]
         require(not lacking, f"`parameters` lacks {lacking}, which the function needs. Add them or give defaults.")
         return validator
-
-    def _decode_and_retry(self, given: dict[str, Any], problems: list[Problem]) -> dict[str, Any]:
-        """Some clients send a list, an object or null as text. Only text that its type refused is decoded."""
-        takes_text = {problem.path[:1] for problem in problems if problem.kind == "text"}
-        repaired = dict(given)
-        copies: set[int] = set()
-        refused = [each for each in problems if isinstance(each.got, str) and each.path[:1] not in takes_text]
-        if not sum(_decode_at(repaired, each.path, each.got, copies) for each in refused):
-            raise Invalid(problems)
-        try:
-            return self._validator(repaired)
-        except Invalid as invalid:
-            return self._decode_and_retry(repaired, invalid.problems)
 
     def _explain(self, problems: list[Problem]) -> str:
         lines = list(dict.fromkeys(self._sentence(problem) for problem in problems[:_MAX_PROBLEMS]))
@@ -172,6 +176,9 @@ class Parameters:
             return f"{where}: is required and was not given.{takes}"
         if problem.kind == "unknown":
             known = f" The arguments are: {', '.join(properties) or 'none'}." if len(problem.path) == 1 else ""
+            if problem.choices:
+                hint = near_match(str(problem.path[-1]), problem.choices)
+                return f"{where}: is not a field.{hint} The fields are: {', '.join(problem.choices)}."
             return f"{where}: is not an argument.{near_match(where, properties)}{known}"
         if any(self.is_secret(str(step)) for step in problem.path) or (
             not problem.path and any(map(self.is_secret, self.fields))
@@ -190,8 +197,9 @@ def _is_owner(first: inspect.Parameter, fn: Any) -> bool:
     return first.name == "self" or (first.name == "cls" and in_class)
 
 
-def _injection(parameter: inspect.Parameter) -> Injection | None:
-    for marker in outer_markers(parameter.annotation):
+def _injection(parameter: inspect.Parameter, inject: tuple[str, ...]) -> Injection | None:
+    by_option = [Injected(parameter.name)] if parameter.name in inject else []
+    for marker in (*outer_markers(parameter.annotation), *by_option):
         if isinstance(marker, Injected):
             by_name = looks_secret(parameter.name) or looks_secret(marker.key)
             return Injection(marker.key, parameter, by_name or holds_secret(parameter.annotation))
@@ -204,24 +212,3 @@ def _as_list(parameter: inspect.Parameter) -> inspect.Parameter:
         return parameter
     item: Any = Any if parameter.annotation is EMPTY else parameter.annotation
     return _Parameter(parameter.name, _Parameter.KEYWORD_ONLY, default=(), annotation=tuple[item, ...])
-
-
-def _decode_at(data: Any, path: tuple[str | int, ...], text: str, copies: set[int]) -> bool:
-    """Decode the JSON `text` at `path`, if it is there. What lies on the way is the caller's, so it is copied once."""
-    if not (
-        text.strip() == "null" or ((inner := decoded(text)) is not None and is_tame(inner, _MAX_LEVELS - len(path)))
-    ):
-        return False
-    for step in path:
-        if step not in (data if isinstance(data, dict) else range(len(data))):
-            continue  # A union adds steps that lead nowhere.
-        part = data[step]
-        if not isinstance(part, dict | list):
-            if is_there := isinstance(part, str) and part == text:
-                data[step] = json.loads(text)
-            return is_there
-        if id(part) not in copies:
-            part = data[step] = part.copy()
-            copies.add(id(part))
-        data = part
-    return False

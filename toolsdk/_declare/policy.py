@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, final
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator
 
-from toolsdk._declare.checks import require, require_hook
+from toolsdk._declare.checks import names, require, require_hook
 from toolsdk._declare.effects import Call
 from toolsdk._results.codes import Code, Tier
 from toolsdk._results.variants import MAX_CHARS
@@ -32,13 +32,20 @@ _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 @final
 @dataclass(frozen=True)
 class Rule:
-    """If `when(call)` is true, `then` allow, ask or deny. The strictest match wins, and a rule that raises denies."""
+    """If `when(call)` is true, `then` allow, ask or deny. The strictest match wins, and a rule that raises denies.
+
+    With `tools`, it applies to the tools of those names only.
+    """
 
     name: str
     when: Callable[[Call], object]
     then: Ruling
+    tools: Sequence[str] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        if self.tools is not None:
+            object.__setattr__(self, "tools", names("tools", self.tools))
+            require(self.tools, f"The rule {self.name!r} names no tool. Leave `tools` out to apply it to all of them.")
         require(isinstance(self.name, str) and self.name, "A rule needs a name: the trace and the approver show it.")
         require_hook("when", self.when, "call")
         require(self.then in ("allow", "ask", "deny"), f"`then` is 'allow', 'ask' or 'deny', not {self.then!r}.")
@@ -110,5 +117,11 @@ class Policy(BaseModel, frozen=True):
 DEFAULT_POLICY = Policy.model_construct()
 
 
-def overridden(policy: Policy, override: Policy) -> Policy:
-    return policy.model_copy(update={name: getattr(override, name) for name in override.model_fields_set})
+def for_tool(policy: Policy, tool: str | None) -> Policy:
+    """The policy of one tool, with only the rules that apply to it. None stands for a tool outside the toolbox."""
+    override = policy.overrides.get(tool or "")
+    changes = {name: getattr(override, name) for name in override.model_fields_set} if override else {}
+    rules = changes.get("rules", policy.rules)
+    if override is not None and "rules" in changes:  # A rule that names this tool was meant for it, so it stays.
+        rules = (*(rule for rule in policy.rules if rule.tools is not None), *rules)
+    return policy.model_copy(update=changes | {"rules": tuple(r for r in rules if r.tools is None or tool in r.tools)})

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
+import textwrap
 from collections import abc
 from functools import cached_property
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -10,8 +13,9 @@ from pydantic import TypeAdapter
 
 from toolsdk._data.digest import digest
 from toolsdk._data.frozen import thaw
+from toolsdk._data.objects import Record
 from toolsdk._data.plain import plain
-from toolsdk._declare.annotations import EMPTY, checkable, is_union
+from toolsdk._declare.annotations import EMPTY, checkable, innermost, is_union
 from toolsdk._declare.validators import LENIENT
 from toolsdk._results.variants import VARIANTS, Found, Result
 
@@ -38,6 +42,7 @@ class Returns:
     def restore(self, frozen: Any, *, typed_in: bool = False) -> Any:
         """A stored value in the annotated type, or as plain JSON data if that type would refuse or alter it.
 
+        An object of a class that cannot be rebuilt comes back as a `Record` of its fields.
         What a person has `typed_in` could only be JSON, so it is converted like an argument.
         """
         stored = thaw(frozen)
@@ -47,11 +52,26 @@ class Returns:
                 return value
         except Exception:  # It never fitted.
             pass
-        return plain(stored)
+        is_object = isinstance(stored[0] if isinstance(stored, list) and stored else stored, Record)
+        return stored if is_object else plain(stored)
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         return adapter_for(self.payload)
+
+
+def never_returns(fn: Any) -> bool:
+    """Whether a function does something and has no `return` with a value. Without its source, that is not known."""
+    try:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(innermost(fn)))).body[0]
+    except (OSError, TypeError, SyntaxError):
+        return False
+    is_lambda = getattr(innermost(fn), "__name__", "") == "<lambda>"  # Its source is the statement around it.
+    if not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef) or is_lambda:
+        return False
+    nodes = [node for statement in definition.body for node in ast.walk(statement)]
+    acts = any(isinstance(node, ast.Call | ast.Assign | ast.AugAssign | ast.Delete) for node in nodes)
+    return acts and not any(isinstance(node, ast.Return) and node.value is not None for node in nodes)
 
 
 def adapter_for(annotation: Any) -> TypeAdapter[Any]:

@@ -5,40 +5,52 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from toolsdk._declare.annotations import EMPTY, innermost, resolved_signature
+from toolsdk._declare.annotations import EMPTY, innermost, missing_field, resolved_signature
 from toolsdk._declare.checks import is_async, is_number, names, require, require_hook
 from toolsdk._declare.effects import Call, Effect, ReadOnly, Write
 from toolsdk._declare.guards import After, Filled, Finished, Passed, Requirement
 from toolsdk._declare.parameters import Parameters
-from toolsdk._declare.returns import Returns
+from toolsdk._declare.returns import Returns, never_returns
 from toolsdk._errors import near_match
 from toolsdk._results.codes import CODES, Code
-from toolsdk._results.variants import AnyResult
+from toolsdk._results.variants import AnyResult, Error
 
 NAME = r"[A-Za-z0-9_-]{1,64}"
 NAME_RULE = "Model providers take 1 to 64 letters, digits, `_` and `-`"
 
 
+Errors: TypeAlias = Mapping[type[Exception], Code] | Callable[[Exception], Code | Error | None]
+
+
 @final
 @dataclass(frozen=True)
 class Scored:
-    """Where a value's score is: a field, or a function of the value. Two best within `margin` are a tie."""
+    """Where a value's score is: a field, or a function of the value. Two best within `margin` are a tie.
+
+    A score must be `at_least` so high, 0.6 by default. For a distance, where lower is better, give `at_most`.
+    """
 
     score: str | Callable[[Any], object]
-    at_least: float = 0.6
+    at_least: float | None = None
     margin: float | None = None
+    at_most: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         require(isinstance(self.score, str) or callable(self.score), "Scored takes a field's name or a function.")
-        require(is_number(self.at_least) and 0 <= self.at_least <= 1, "`at_least` is a number from 0 to 1.")
+        require(
+            None in (self.at_least, self.at_most), "Give `at_least` for a score or `at_most` for a distance, not both."
+        )
+        if self.at_most is None and self.at_least is None:
+            object.__setattr__(self, "at_least", 0.6)
+        require(is_number(self.at_least) or is_number(self.at_most), "`at_least` and `at_most` take a number.")
         require(self.margin is None or (is_number(self.margin) and self.margin >= 0), "`margin` is 0 or more.")
 
 
@@ -50,7 +62,8 @@ class Options(TypedDict, total=False):
     relax: Sequence[str]
     confidence: Scored | None
     classify: Callable[[Any], AnyResult | None] | None
-    errors: Mapping[type[Exception], Code]
+    errors: Errors
+    inject: Sequence[str]
     strict: bool
     timeout: float | None
     view: Sequence[str] | Callable[[Any], object] | None
@@ -77,11 +90,12 @@ class ToolSpec:
         self.effect: Effect | None = options.get("effect")
         self.write = self.effect if isinstance(self.effect, Write) else None
         self.reads = isinstance(self.effect, ReadOnly)
+        self.reading = None if self.effect is None else self.reads
         self.empty: str | None = options.get("empty")
         self.relax = names("relax", options.get("relax") or ())
         self.confidence: Scored | None = options.get("confidence")
         self.classify: Callable[[Any], Any] | None = options.get("classify")
-        self.errors: Mapping[type[Exception], Code] = options.get("errors") or {}
+        self.errors: Errors = options.get("errors") or {}
         self.strict: bool = options.get("strict", False)
         self.timeout: float | None = options.get("timeout")
         view = options.get("view")
@@ -91,7 +105,9 @@ class ToolSpec:
         self.polls: bool = options.get("polls", False)
 
         signature = resolved_signature(fn)
-        self.parameters = Parameters(fn, signature, options.get("parameters"))
+        self.parameters = Parameters(
+            fn, signature, options.get("parameters"), names("inject", options.get("inject") or ())
+        )
         self.returns = Returns(signature.return_annotation, keeps_none=self.write is not None)
         self._check_options()
         self._check_argument_names()
@@ -104,6 +120,11 @@ class ToolSpec:
     def preview_returns(self) -> Returns:
         preview = self.write and self.write.preview
         return Returns(resolved_signature(preview).return_annotation if preview else EMPTY, keeps_none=True)
+
+    @cached_property
+    def is_action(self) -> bool:
+        """Whether it never returns anything, so that None is no sign of a search that found nothing."""
+        return self.returns.is_nothing or (self.effect is None and self.empty is None and never_returns(self.fn))
 
     @cached_property
     def docstring(self) -> str | None:
@@ -137,12 +158,16 @@ class ToolSpec:
         need(isinstance(self.confidence, Scored | None), "`confidence` takes Scored('field', at_least=...).")
         need(self.timeout is None or (is_number(self.timeout) and self.timeout > 0), "`timeout` is seconds, above 0.")
         need(isinstance(self.strict, bool) and isinstance(self.polls, bool), "`strict` and `polls` are True or False.")
-        need(isinstance(self.errors, Mapping), "`errors` maps exception classes to codes: {KeyError: 'rejected'}.")
-        for kind, code in self.errors.items():
+        is_function = callable(self.errors) and not isinstance(self.errors, type)
+        need(
+            is_function or isinstance(self.errors, Mapping),
+            "`errors` maps exception classes to codes, as in {KeyError: 'rejected'}, or is a function of one.",
+        )
+        for kind, code in self.errors.items() if isinstance(self.errors, Mapping) else ():
             need(isinstance(kind, type) and issubclass(kind, Exception), f"{kind!r} in `errors` is no exception class.")
             need(str(code) in CODES, f"{code!r} in `errors` is no error code.{near_match(str(code), CODES)}")
-        for option, hook in (("classify", self.classify), ("view", self.view)):
-            if hook is not None and not isinstance(hook, tuple):
+        for option, hook in (("classify", self.classify), ("view", self.view), ("errors", self.errors)):
+            if hook is not None and not isinstance(hook, tuple | Mapping):
                 require_hook(option, hook, "value")
                 need(not is_async(hook), f"`{option}` only reads a value, so it is a plain function, not an async one.")
         need(isinstance(self.requires, list | tuple), "`requires` is a list: requires=[After('price')].")
@@ -155,7 +180,9 @@ class ToolSpec:
     def _check_argument_names(self) -> None:
         parameters = self.parameters
         used = [("relax", name) for name in self.relax]
-        used += [("key", name) for name in self.write.key] if self.write else []
+        if self.write is not None:
+            used += [("key", self._key_argument(name)) for name in self.write.key]
+            used += [("ignore", name) for name in self.write.ignore]
         used += [("cost", self.cost)] if isinstance(self.cost, str) else []
         for requirement in self.requires:
             if isinstance(requirement, After):
@@ -172,3 +199,15 @@ class ToolSpec:
         for name in self.relax:
             optional = name in parameters.fields and not parameters.fields[name].is_required()
             self._need(optional, f"`relax` puts {name!r} back to its default, so give it one.")
+
+    def _key_argument(self, key: str) -> str:
+        """The argument that a key names, or that holds the field which it names."""
+        name, *path = self.parameters.path_of(key)
+        if self.write is not None:
+            self._need(name not in self.write.ignore, f"`key` names {name!r}, so `ignore` cannot.")
+        if path and name in self.parameters:
+            injection = self.parameters.injected.get(name)
+            annotation = injection.parameter.annotation if injection else self.parameters.fields[name].annotation
+            problem = missing_field(annotation, path)
+            self._need(problem is None, f"`key` names {key!r}, but {problem}")
+        return name

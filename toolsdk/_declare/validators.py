@@ -6,10 +6,11 @@ import copy
 import inspect
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, NamedTuple, NotRequired, Optional, Protocol
 
+import pydantic_core
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
@@ -19,16 +20,18 @@ from toolsdk._data.plain import Plain
 from toolsdk._data.secrets import looks_secret
 from toolsdk._declare.annotations import EMPTY, checkable
 from toolsdk._declare.checks import require
+from toolsdk._declare.inlining import inlined
 from toolsdk._errors import UsageError
 
 LENIENT = ConfigDict(arbitrary_types_allowed=True)
+NOT_A_TIME = "a date is written as 2030-01-31, and a time as 2030-01-31T09:00"
 _NOT_IN_JSON = r"is_instance_of|(date|datetime|time|time_delta|tuple|set|frozen_set|bytes|dataclass_exact)_type"
 
 
 class Problem(NamedTuple):
     path: tuple[str | int, ...]
     kind: str
-    """missing, unknown, text (the type takes text, but not this text) or wrong."""
+    """missing, unknown, text (the type takes text, but not this text), number (it takes text only) or wrong."""
     expected: str = ""
     got: Any = None
     choices: tuple[str, ...] = ()
@@ -119,17 +122,22 @@ class ByModel:
 class ByJsonSchema:
     def __init__(self, schema: Mapping[str, Any], defaults: dict[str, Any], *, is_open: bool) -> None:
         try:
-            from jsonschema import SchemaError, validators
+            from jsonschema import FormatChecker, SchemaError, validators
             from referencing import Registry
         except ImportError:
             raise UsageError("A JSON Schema in `parameters` needs the extra: install toolsdk[jsonschema].") from None
         self._schema = copy.deepcopy(dict(schema))
-        kind = validators.validator_for(self._schema)
+        kind: Any = validators.validator_for(self._schema)
+        formats = FormatChecker(formats=())
+        formats.checks("regex", pydantic_core.SchemaError)(
+            lambda pattern: not isinstance(pattern, str) or bool(_matcher(pattern))
+        )
         try:
-            kind.check_schema(self._schema)
+            kind.check_schema(self._schema, format_checker=formats)
         except SchemaError as error:
             raise UsageError(f"`parameters` is not a valid JSON Schema: {error.message}") from None
         require(schema.get("type", "object") == "object", "`parameters` must describe an object of named arguments.")
+        kind = validators.extend(kind, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
         self._validator = kind(self._schema, registry=Registry())  # An empty registry: a `$ref` is never fetched.
         self._is_open = is_open and schema.get("additionalProperties") is not False
         self.fields = {
@@ -144,12 +152,14 @@ class ByJsonSchema:
             path = tuple(error.absolute_path)
             rule: Any = error.validator_value
             if error.validator == "required":
-                problems += [Problem((*path, name), "missing") for name in rule if name not in error.instance]  # type: ignore[operator]
+                problems += [Problem((*path, name), "missing") for name in rule if name not in error.instance]
             elif path or error.validator != "additionalProperties" or not problems:
                 types = [inner.validator == "type" for inner in error.context or [error]]
                 choices = tuple(map(str, rule)) if error.validator == "enum" else ()
                 expected = f"it must satisfy {error.validator}: {rule}"
-                problems.append(Problem(path, "wrong" if all(types) else "text", expected, error.instance, choices))
+                wants_text = any("string" in str(inner.validator_value) for inner in error.context or [error])
+                kind = "text" if not all(types) else "number" if wants_text else "wrong"
+                problems.append(Problem(path, kind, expected, error.instance, choices))
         if problems:
             raise Invalid(problems)
         return self._defaults | given
@@ -168,7 +178,17 @@ class _Schema(GenerateJsonSchema):
         return {}
 
     def generate(self, schema: Any, mode: Any = "validation") -> dict[str, Any]:
-        return {key: value for key, value in super().generate(schema, mode).items() if key != "title"}
+        return {key: value for key, value in inlined(super().generate(schema, mode)).items() if key != "title"}
+
+    def tuple_schema(self, schema: Any) -> dict[str, Any]:
+        """Providers refuse an array that has no `items`."""
+        described = super().tuple_schema(schema)
+        kinds = [
+            kind for n, kind in enumerate(described.get("prefixItems", ())) if kind not in described["prefixItems"][:n]
+        ]
+        if len(kinds) == 1 and "items" not in described:
+            del described["prefixItems"]
+        return {"items": kinds[0] if len(kinds) == 1 else {"anyOf": kinds} if kinds else {}} | described
 
 
 def _validate(validator: Any, given: dict[str, Any], by_name: bool | None = None) -> Any:
@@ -183,6 +203,22 @@ def _validate(validator: Any, given: dict[str, Any], by_name: bool | None = None
         except (TypeError, ValueError):
             raise error from None
     return validator.validate_json(text, by_name=by_name)
+
+
+@lru_cache(maxsize=256)
+def _matcher(pattern: str) -> Callable[[str], Any]:
+    """Schemas use ECMAScript's dialect. Pydantic's engine knows `\\p{L}` and `(?<name>…)`, which `re` lacks."""
+    try:
+        return re.compile(pattern).search
+    except re.error:
+        return pydantic_core.SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
+
+
+def _check_pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
+    from jsonschema import ValidationError
+
+    if isinstance(instance, str) and not _matcher(pattern)(instance):
+        yield ValidationError(f"It does not match {pattern}.")
 
 
 def aliases(field: FieldInfo) -> list[Any]:
@@ -233,4 +269,10 @@ def _problems(error: ValidationError) -> Iterator[Problem]:
         else:
             choices = tuple(re.findall(r"'([^']*)'", str(each.get("ctx", {}).get("expected", ""))))
             takes_text = kind.startswith("string_") and kind != "string_type"
-            yield Problem(path, "text" if takes_text else "wrong", each["msg"], each["input"], choices)
+            is_digits = kind == "string_type" or (type(each["input"]) is int and str(each["input"]) in choices)
+            said = (
+                NOT_A_TIME if kind == "date_from_datetime_inexact" and str(each["input"]).isdecimal() else each["msg"]
+            )
+            yield Problem(
+                path, "text" if takes_text else "number" if is_digits else "wrong", said, each["input"], choices
+            )

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from toolsdk._data.frozen import Freeze, thaw
+from toolsdk._data.frozen import FreezeReturned, thaw
 from toolsdk._data.plain import plain
 from toolsdk._declare.returns import Returns
-from toolsdk._results.variants import AnyResult, Empty, Error, Found, LowConfidence, Recovery
+from toolsdk._results.variants import AnyResult, Empty, Error, Found, LowConfidence, Recovery, data_of
 
 
 def store(result: AnyResult, secrets: tuple[str, ...] = ()) -> dict[str, Any]:
-    walk = Freeze(secrets)
+    walk = FreezeReturned(secrets)
+    fields = vars(result) | {"value": data_of(result)} if isinstance(result, Found) else vars(result)
     stored = {
         name: each if each is None or type(each) is bool else walk(each)
-        for name, each in vars(result).items()
+        for name, each in fields.items()
         if name != "_marks"
     }
     return stored | {"masked": walk.met_secret and isinstance(result, Found)}

@@ -11,7 +11,7 @@ from toolsdk._call.before.history import renew_delivery
 from toolsdk._call.state import CallState, Session
 from toolsdk._call.steps import Steps, in_run
 from toolsdk._data.digest import hashed
-from toolsdk._data.frozen import Freeze, thaw
+from toolsdk._data.frozen import Freeze, FreezeReturned, thaw
 from toolsdk._data.plain import plain
 from toolsdk._declare.checks import require
 from toolsdk._errors import near_match
@@ -19,7 +19,7 @@ from toolsdk._ledger import results
 from toolsdk._ledger.transaction import Tx
 from toolsdk._planning.plans import Attempt, Step
 from toolsdk._planning.references import target_of
-from toolsdk._results.variants import AnyResult, Found, marked, marks
+from toolsdk._results.variants import AnyResult, Found, data_of, marked, marks
 
 
 class Overtaken(Exception):
@@ -93,8 +93,8 @@ class Journal:
         """The result of the plan's first step. It has no call if the driver itself refused it."""
         secrets = arguments.secrets(call) if call else ()
         effect = call.key if call and call.spec.write and isinstance(result, Found) else None
-        walk, view = Freeze(secrets), marks(result).view
-        walk(getattr(result, "value", None))
+        walk, view = FreezeReturned(secrets), marks(result).view
+        walk(data_of(result) if isinstance(result, Found) else None)
         entry = {"step": self.at.steps[0], "result": results.store(result, secrets), "effect": effect}
         self.entries.append(entry | {"whole": walk.faithful and not walk.met_secret, "view": plain(view, secrets)})
         self.tried.append(Attempt(thawed(self.at.steps[0]), result))

@@ -283,6 +283,7 @@ def _is_record(entries: list[tuple[Any, str, str, Any]]) -> bool:
     names = {name for _, name, _, _ in entries}
     given = [(name, role, value) for _, name, role, value in entries if not isinstance(value, list)]
     marks = {name for name, role, value in given if role in ("id", "time") and value is not None and value != ""}
+    marks -= {name for name, _, value in given if name == "id" and value == 0}  # It stands for "no record".
     if any(role == "status" and str(value).lower() in _BAD_ENDS for _, role, value in given):
         marks.update(filter(words.WORK.fullmatch, names))
     roles = {role for _, _, role, _ in entries}

@@ -8,20 +8,13 @@ from toolsdk._data.plain import brief, shorten
 from toolsdk._data.secrets import mask_text
 from toolsdk._replies import words
 from toolsdk._replies.reply import Reply
+from toolsdk._replies.statuses import NAMED_STATUSES, code_of, is_refusal
 from toolsdk._replies.waits import asked_wait
 from toolsdk._replies.wording import leaves, prose, wording_of
 from toolsdk._replies.words import flag, meaning, number, spaced
 from toolsdk._results.codes import Code
 from toolsdk._results.variants import Error
 
-_STATUSES: dict[Code, tuple[int, ...]] = {
-    "invalid_arguments": (400, 422),
-    "unauthorized": (401, 403, 407, 511),
-    "timeout": (408, 504),
-    "rate_limited": (420, 429),
-    "in_progress": (425,),
-}
-_BY_STATUS = {status: code for code, statuses in _STATUSES.items() for status in statuses}
 _BAD_RPC_CALL = {-32700, -32600, -32602}
 
 
@@ -35,7 +28,7 @@ def failure(reply: Reply, report: Any, code: Code | None = None, *, problem: str
     code = code or _code(reply, wording, pairs, asked_to_wait=asked is not None)
     if code == "rate_limited":
         asked = asked_wait(reply.headers, said, throttled=True)
-    refused = 400 <= status < 500 and status not in (408, 409) and not reply.redirected
+    refused = is_refusal(status) and not reply.redirected
     return Error(
         code,
         describe(reply, report, problem),
@@ -53,7 +46,8 @@ def describe(reply: Reply, report: Any, problem: str = "") -> str:
         quoted = brief(report, 800) if isinstance(report, dict | list) and report else ""
     if reply.form == "unread":
         quoted += " (The body is a stream that was not read.)"
-    request = f"HTTP {reply.status} from {reply.method} {shorten(mask_text(reply.url), 300)}".rstrip()
+    address = f" from {reply.method} {shorten(mask_text(reply.url), 300)}" if reply.url else ""
+    request = f"HTTP {reply.status}{address}"
     return ": ".join(part for part in (request if reply.status else "", problem, quoted.strip()) if part)
 
 
@@ -64,7 +58,9 @@ def _code(reply: Reply, wording: str, pairs: list[tuple[str, Any]], *, asked_to_
     if reply.form == "html" and status >= 400:  # A page has too many words to go by.
         wording = ""
     limited = status == 429 or words.THROTTLED.search(wording)
-    if (limited or status < 400) and words.OUT_OF_CREDIT.search(wording) and not asked_to_wait:
+    # A throttled caller is often pointed to the billing page too, but waiting will do.
+    passes = asked_to_wait or spent or words.PER_MINUTE.search(wording)
+    if (limited or status < 400) and words.OUT_OF_CREDIT.search(wording) and not passes:
         return "budget_exceeded"
     if status in (409, 423) and not limited and (asked_to_wait or words.STILL_RUNNING.search(wording)):
         return "in_progress"
@@ -82,9 +78,9 @@ def _code(reply: Reply, wording: str, pairs: list[tuple[str, Any]], *, asked_to_
     if _BAD_RPC_CALL.intersection(codes):
         return "invalid_arguments"
     if status < 400:  # Only inside a success does a number in the body stand for the status.
-        status = next((code for code in codes if code in _BY_STATUS or code in (404, 500, 502, 503)), status)
+        status = next((code for code in codes if code in NAMED_STATUSES or code in (404, 500, 502, 503)), status)
     if status >= 400:
-        return _BY_STATUS.get(status, "rejected" if status < 500 else "unavailable")
+        return code_of(status)
     if words.INVALID.search(wording):
         return "invalid_arguments"
     if words.TIMED_OUT.search(wording):

@@ -11,7 +11,8 @@ from toolsdk._replies.envelope import Envelope, Field
 from toolsdk._replies.wording import is_calm, is_fine, reports_error, wording_of
 from toolsdk._replies.words import flag, is_set, meaning, number, spaced
 
-_LINK_NEXT = re.compile(r""";\s*rel\s*=\s*["']?(?:[\w ]* )?next\b(?!["']?;\s*results="false")""", re.I)
+_LINK = re.compile(r"""<[^<>]*+>((?:[^<"]++|"[^"]*+")*+)""")
+_LINK_PARAMETER = re.compile(r""";\s*+(\w++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^;,]*+))""")
 _RANGE = re.compile(r"(?:(\d{1,18})-(\d{1,18})|\*)/(\d{1,18}|\*)")
 _LATER_PAGE = re.compile(r"[?&](?:page=(?![01](?:&|$))\d|(?:offset|\$?skip|%24skip|startAt)=[1-9])")
 _NO_ROWS_ASKED = re.compile(r"[?&](?:limit|size|rows|per_page|\$top|%24top)=0(?:&|$)")
@@ -23,7 +24,8 @@ def _shown(fields: Iterable[Field], sentence: str) -> str | None:
 
 
 def cut_short(seen: Envelope) -> str | None:
-    fields = seen.find("cut")
+    # With no rows in sight, a number under such a name is one of the counts that were asked for.
+    fields = [field for field in seen.find("cut") if _is_listing(seen) or (number(field.value) or 0) < 2]
     if seen.rows or seen.blanks:
         fields += [field for field in seen.fields["status"] if words.PARTLY.search(spaced(str(field.value)))]
     return _shown(fields, "The service did not finish")
@@ -44,7 +46,11 @@ def part_failed(seen: Envelope) -> str | None:
 
 
 def next_link(seen: Envelope) -> str | None:
-    return "There are more pages (Link header)." if _LINK_NEXT.search(seen.reply.headers.get("link", "")) else None
+    for link in _LINK.findall(seen.reply.headers.get("link", "").lower()):
+        parameters = {name: "".join(value) for name, *value in _LINK_PARAMETER.findall(link)}
+        if "next" in parameters.get("rel", "").split() and parameters.get("results") != "false":
+            return "There are more pages (Link header)."
+    return None
 
 
 def content_range(seen: Envelope) -> str | None:
@@ -81,6 +87,7 @@ def total_beyond_rows(seen: Envelope) -> str | None:
         if any(field.name.startswith("total") and number(field.value) == 0 for field in seen.fields["total"]):
             totals = [field for field in totals if field.name != "count"]  # Here it is the size of a page.
         return _shown(totals, "Some match, but none are on this page")
+    totals = [field for field in totals if "filtered" in field.name] or totals  # The other counts the whole table.
     if not totals or not seen.rows or seen.says_no_more or any(not is_set(value) for value in seen.values("next")):
         return None
     if not seen.is_paged and totals[0].parent in {field.parent for field in seen.unexplained}:  # A bill, perhaps.

@@ -27,34 +27,40 @@ def classify(response: Any, *, reading: bool | None = None) -> AnyResult:
     `reading` says whether the request was a read; by default its method decides.
     A streamed body that the caller has not read is left alone.
     """
-    from toolsdk._replies import decode, rules
+    from toolsdk._replies import decode
 
     try:
-        reply, tree = decode.from_response(response, reading)
-        name, result = _ask_added(reply) or rules.judge(reply, tree)
+        return read_reply(*decode.from_response(response, reading))
     except Exception as error:
         _log.exception("A response could not be classified.")
         message = f"This {type(response).__name__} could not be read as an HTTP response ({type(error).__name__})."
         return marked(Error("invalid_output", message), origin=Origin("unreadable"))
+
+
+def read_reply(reply: Reply, tree: Any) -> AnyResult:
+    """`tree` is the body as lists and dicts, where the body itself is XML or the like."""
+    from toolsdk._replies import rules
+
+    name, result = _ask_added(reply) or rules.judge(reply, tree)
     return marked(result, origin=Origin(name, reply.body, reply.status))
 
 
 def sniff(raw: Any) -> AnyResult | None:
-    """For `@tool(classify=sniff)`: find a failure or "no rows" in JSON text or in an API's decoded envelope.
+    """For `@tool(classify=sniff)`: read what a tool returns as eagerly as the body of an HTTP reply is read.
 
-    Plain data gives None, and so stays as the tool returned it. Choosing `sniff` vouches that a write which reports
-    an error did nothing.
+    What may be a failure counts as one. Plain data gives None, and so stays as the tool returned it.
+    It vouches for nothing: a write that reports a failure may still have happened.
     """
     if not isinstance(raw, str | bytes | bytearray | dict | list):
         return None
-    from toolsdk._replies import decode, rules
+    from toolsdk._replies import eager
 
     try:
-        reply = decode.from_value(raw)
+        reply = eager.reply_in(raw)
         if reply.form == "blank":
             return None
         added = _ask_added(reply)
-        name, result = added or rules.judge(reply, reply.body)
+        name, result = added or eager.judge_eagerly(reply)
     except Exception:  # A tool's dict may hold objects that raise when compared. That is data.
         _log.debug("A value could not be sniffed.", exc_info=True)
         return None
@@ -63,7 +69,7 @@ def sniff(raw: Any) -> AnyResult | None:
             return None
         result = changed(result, value=raw)
     elif isinstance(result, Error):
-        result = changed(result, maybe_applied=reply.form == "broken")
+        result = changed(result, maybe_applied=True)
     return marked(result, origin=Origin(name, reply.body))
 
 

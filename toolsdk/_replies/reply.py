@@ -11,7 +11,7 @@ from toolsdk._data.plain import shorten
 from toolsdk._data.secrets import mask_text
 from toolsdk._results.variants import AnyResult
 
-Form = Literal["json", "xml", "html", "text", "binary", "blank", "broken", "unparsed", "unread"]
+Form = Literal["json", "xml", "html", "text", "events", "binary", "blank", "broken", "unparsed", "unread"]
 
 
 @dataclass(kw_only=True)
@@ -27,6 +27,10 @@ class Reply:
     method: str = "GET"
     url: str = ""
     reading: bool = True
+    writing: bool = False
+    """The request is known to be a write. A POST that nobody has said more about is neither: it may be a search."""
+    lost_method: bool = False
+    """A redirect turned the request into a GET, so this is not the answer to what was asked."""
     redirected: bool = False
     """An earlier answer to this request was a 301, 302 or 303, so the request may have been carried out."""
 

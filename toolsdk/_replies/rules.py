@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from toolsdk._data.plain import brief
 from toolsdk._replies import gaps, words
-from toolsdk._replies.decode import MAX_BYTES, MAX_DEPTH, SAFE_METHODS
+from toolsdk._replies.decode import MAX_BYTES
 from toolsdk._replies.envelope import Envelope
 from toolsdk._replies.failure import describe, failure
+from toolsdk._replies.lines import Strength, failure_in_text
 from toolsdk._replies.reply import Reply
+from toolsdk._replies.reports import read_report
+from toolsdk._replies.statuses import GRPC_STATUSES, code_of, is_failure
 from toolsdk._replies.wording import is_complaint, is_fine, is_no_match, prose, reports_error, wording_of
 from toolsdk._replies.words import flag, is_set, meaning, number, spaced
 from toolsdk._results.codes import Code
@@ -23,11 +27,13 @@ _TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.I)
 _PASSWORD_BOX = re.compile(
     r"""type=["']?password|name=["']?SAMLRequest|["'\d]; ?url=[^>]{0,200}(?:log|sign)-?in""", re.I
 )
-_ERROR_LINE = re.compile(r"\s*error:", re.I)
-_FAILURE_TITLE = re.compile(r"(?:error )?[45]\d\d\b.*|(?:\w+ ){0,2}(?:error|unavailable|maintenance)|page not found")
+_FAILURE_TITLE = re.compile(
+    r"(?:error )?[45]\d\d\b.*|(?:\w+ ){0,2}(?:error|unavailable|maintenance)|page not found|forbidden"
+)
 _OUTCOME_ROLES = ("error", "ok", "status", "code", "message", "meta", "aside")
 _OUTCOME_NAMES = re.compile(r"\w*id|index|key|body|\w*headers|result|details|email|to")
-_STATUS_LINE = re.compile(r"(?:HTTP/\S+ )?[45]\d\d\b")
+_DATA_LINE = re.compile(r"\bdata: ?\S")
+_STATUS_LINE = re.compile(r"(?:HTTP/\S+ )?([1-5]\d\d)\b")
 
 
 def judge(reply: Reply, tree: Any) -> tuple[str, AnyResult]:
@@ -41,6 +47,13 @@ def judge(reply: Reply, tree: Any) -> tuple[str, AnyResult]:
 
 def _unproven(reply: Reply, reason: str) -> Empty:
     return Empty(reason, reply.scope, conclusive=False)
+
+
+def lost_method(seen: Envelope) -> AnyResult | None:
+    if not seen.reply.lost_method:
+        return None
+    problem = "The address has moved, and the client went there with a GET and no body. Send to the new address."
+    return failure(seen.reply, None, "rejected", problem=problem)
 
 
 def not_found(seen: Envelope) -> AnyResult | None:
@@ -71,7 +84,8 @@ def failure_header(seen: Envelope) -> AnyResult | None:
         if ("login" in name or "auth" in name) and re.search(r"(?i)(?<![a-z])(?:failed|denied)$|invalid_token", value):
             return failure(seen.reply, value, "unauthorized", problem="The credentials were not accepted")
         if name == "grpc-status" and value != "0":
-            return failure(seen.reply, f"gRPC status {value} {seen.reply.headers.get('grpc-message', '')}")
+            said = f"gRPC status {value} {unquote(seen.reply.headers.get('grpc-message', ''))}"
+            return failure(seen.reply, said, code_of(GRPC_STATUSES.get(number(value) or 2, 500)))
         if name.endswith(("-function-error", "-api-error")) and is_set(value):
             return failure(seen.reply, seen.tree, problem=value[:100])
     return None
@@ -82,7 +96,7 @@ def unreadable_body(seen: Envelope) -> AnyResult | None:
     if reply.form == "broken":
         return failure(reply, None, "invalid_output", problem="The body is cut off or malformed, so it cannot be used.")
     if reply.form == "unparsed":
-        limits = f"over {MAX_BYTES:,} bytes, deeper than {MAX_DEPTH} levels, or unsafe to expand"
+        limits = f"over {MAX_BYTES:,} bytes, nested too deeply, or unsafe to expand"
         return Found(reply.body, note=f"The body was not parsed or checked for errors: it is too large ({limits}).")
     if reply.form == "unread":
         gap = gaps.next_link(seen) or gaps.content_range(seen)
@@ -107,7 +121,7 @@ def web_page(seen: Envelope) -> AnyResult | None:
 def no_body(seen: Envelope) -> AnyResult | None:
     reply = seen.reply
     if reply.form != "blank":
-        return None
+        return Found(reply.body) if reply.status == 204 and not reply.reading else None  # It can have no content.
     if not reply.reading or reply.method in ("HEAD", "OPTIONS"):
         return Found(None)
     if reply.status == 204 and "?" in reply.url:  # To a search it means "none"; to other reads it may mean "yes".
@@ -119,15 +133,46 @@ def error_text(seen: Envelope) -> AnyResult | None:
     reply = seen.reply
     if not isinstance(reply.body, str) or reply.form not in ("text", "json"):
         return None
-    labelled = _ERROR_LINE.match(reply.body)
-    if reply.status is None:
-        return failure(reply, reply.body, "rejected") if labelled else None
-    if "\n" in reply.body.strip():  # Many lines may be a log.
+    if reply.status is None or "\n" in reply.body.strip():  # Many lines may be a log.
         return None
+    labelled = reply.body.lstrip()[:6] == "ERROR:" or failure_in_text(reply.body.strip()) is Strength.SURE
     wording = spaced(reply.body) if len(reply.body) < 60 else ""
     if reply.reading and is_no_match(wording):
         return Empty(describe(reply, reply.body), reply.scope)
     return failure(reply, reply.body) if labelled or is_complaint(wording) else None
+
+
+def multi_status(seen: Envelope) -> AnyResult | None:
+    """A 207 has a status for each part of the request, and says nothing by itself."""
+    if seen.reply.status != 207:
+        return None
+    statuses = list(_statuses(seen.tree, "", 0))
+    # A read is told with a 404 which of the properties that it asked for are not set.
+    failed = [
+        s for s, parent in statuses if is_failure(s) and not (seen.reply.reading and (s, parent) == (404, "propstat"))
+    ]
+    if not failed:
+        return None
+    if len(failed) == len(statuses):
+        return failure(seen.reply, seen.tree, code_of(failed[0]), problem="Every part failed")
+    return Found(seen.reply.body, partial=True, note=f"{len(failed)} of {len(statuses)} parts failed ({failed[0]}).")
+
+
+def event_stream(seen: Envelope) -> AnyResult | None:
+    """Only a failure is taken from a stream's last event. Its answer may lie in any of them."""
+    if seen.reply.form != "events":
+        return None
+    if len(_DATA_LINE.findall(seen.reply.body)) == 1:  # One event is the whole answer, as any other body is.
+        return None
+    return Found(seen.reply.body) if (failed := report(seen)) is None else failed
+
+
+def report(seen: Envelope) -> AnyResult | None:
+    """A body that holds nothing but a failure, as a tool's return would be read."""
+    if not isinstance(seen.tree, dict) or seen.is_paged or seen.records or _only_says_none(seen):
+        return None
+    found = read_report(seen.tree, {})
+    return failure(seen.reply, seen.tree) if found is not None and found.strength is Strength.SURE else None
 
 
 def fhir(seen: Envelope) -> AnyResult | None:
@@ -197,8 +242,12 @@ def error_field(seen: Envelope) -> AnyResult | None:
     errors = [field for field in seen.fields["error"] if reports_error(field.name, field.value)]
     if not errors or (errors[0].parent in ("data", "result") and (seen.says_ok or seen.fields["status"])):
         return None
-    only_says_none = len(seen.fields["error"]) == 1 and is_no_match(errors[0].value) and not seen.has_payload
-    if only_says_none and seen.reply.status and seen.reply.reading and not any(f(seen) for f in gaps.GAPS.values()):
+    if (
+        _only_says_none(seen)
+        and seen.reply.status
+        and seen.reply.reading
+        and not any(f(seen) for f in gaps.GAPS.values())
+    ):
         return Empty(describe(seen.reply, errors[0].value), seen.reply.scope)
     if isinstance(errors[0].value, list) and seen.is_paged and not (seen.rows or seen.blanks or seen.records):
         return None  # A page of a list of errors.
@@ -242,7 +291,9 @@ def accepted(seen: Envelope) -> AnyResult | None:
         return _unproven(reply, "The service accepted the request (HTTP 202) and has no answer yet.")
     if reply.status == 202:
         return Found(reply.body, note="The service accepted the request (HTTP 202) and may not have finished it.")
-    wrote = reply.status == 201 or (not reply.reading and reply.method not in (*SAFE_METHODS, "POST"))
+    # Even a POST that writes may also search. But `{}` or `"data": null` is how many writes say that they worked.
+    lists_rows = reply.method == "POST" and isinstance(seen.tree, dict) and [] in (f.value for f in seen.blanks)
+    wrote = reply.status == 201 or (reply.writing and not lists_rows)
     return Found(reply.body) if wrote and seen.no_rows and not seen.is_paged else None
 
 
@@ -268,6 +319,7 @@ def _gap(find: Callable[[Envelope], str | None]) -> Rule:
 
 
 RULES: dict[str, Rule] = {
+    "lost-method": lost_method,
     "not-found": not_found,
     "error-status": error_status,
     "redirect": redirect,
@@ -276,6 +328,9 @@ RULES: dict[str, Rule] = {
     "web-page": web_page,
     "no-body": no_body,
     "error-text": error_text,
+    "multi-status": multi_status,
+    "event-stream": event_stream,
+    "report": report,
     "fhir": fhir,
     "batch": batch,
     "failure-flag": failure_flag,
@@ -286,6 +341,21 @@ RULES: dict[str, Rule] = {
     **{name: _gap(find) for name, find in gaps.GAPS.items()},
     "no-rows": no_rows,
 }
+
+
+def _only_says_none(seen: Envelope) -> bool:
+    errors = seen.values("error")
+    return len(errors) == 1 and is_no_match(errors[0]) and not seen.has_payload
+
+
+def _statuses(tree: Any, parent: str, depth: int) -> Iterator[tuple[int, str]]:
+    """Each status in a multi-status body, with the name of the element that holds it."""
+    for item in _objects(tree if isinstance(tree, list) else [tree]) if depth < 5 else ():
+        for key, value in item.items():
+            if meaning(key)[1] in ("status", "code") and (line := _STATUS_LINE.match(str(value)[:30])):
+                yield int(line[1]), parent
+            elif key != "prop":
+                yield from _statuses(value, key, depth + 1)
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:
@@ -322,7 +392,7 @@ def _has_failed(item: dict[str, Any]) -> bool:
     for name, role, value in entries:
         if (role == "ok" and flag(value) is False) or (role == "error" and reports_error(name, value)):
             return True
-        if role in ("status", "code") and _STATUS_LINE.match(str(value)):
+        if role in ("status", "code") and (line := _STATUS_LINE.match(str(value))) and is_failure(int(line[1])):
             return True
         if role == "status" and explained and words.ITEM_FAILED.fullmatch(spaced(str(value))):
             return True

@@ -27,9 +27,16 @@ def asked_wait(headers: Mapping[str, str], said: Mapping[str, Any], *, throttled
     if throttled and all(wait is None for wait in waits):
         resets = {name: value for name, value in headers.items() if _RESET.search(name)}
         spent = [value for name, value in resets.items() if headers.get(name.replace("reset", "remaining"), "0") == "0"]
-        spent += re.findall(r"\b(?:t|reset)=(\d+)", headers.get("ratelimit", ""))
+        spent += _spent_policies(headers.get("ratelimit", ""))
         waits = [_until_reset(value, headers) for value in spent]
     return max((wait for wait in waits if wait is not None), default=None)
+
+
+def _spent_policies(header: str) -> list[str]:
+    """The resets in a `RateLimit` header, which also lists the policies that have requests left."""
+    policies = header.split(",") if ";" in header else [header]
+    spent = (policy for policy in policies if not re.search(r"\b(?:r|remaining)=0*[1-9]", policy))
+    return [reset for policy in spent for reset in re.findall(r"\b(?:t|reset)=(\d+)", policy)]
 
 
 def _seconds(text: str, headers: Mapping[str, str]) -> float | None:

@@ -69,6 +69,8 @@ def reports_error(name: str, value: Any) -> bool:
         return False
     if isinstance(value, dict) and (value.get("code") in (0, "0") or _says_no_error(value.get("code"))):
         return words.TROUBLE.search(wording_of(value).replace("no error", "")) is not None
+    if isinstance(value, str) and words.WENT_WELL.fullmatch(spaced(value[:100])):
+        return False
     return is_set(value) and (value is True or isinstance(value, dict | list) or not _says_no_error(value))
 
 

@@ -16,8 +16,8 @@ _ROLES = {
     "notok": r"(?:is|has)(?:errors?|errored\w*|failed|fault)",
     "status": r"(?:response|request|query|job|result|api|search)?(?:status|state)|stat|ack|outcome",
     "code": r"(?:status|response|result|ret(?:urn)?|resp?|http(?:status)?|reason|info|sub)?code|cod|ret|rc|httpstatus",
-    "message": r"(?:status|response|result|return|ret|resp)?message|\w*msg|status(?:te?xt|description)|messagetext"
-    r"|(?:reject)?reasons?|detail",
+    "message": r"(?:status|response|result|return|ret|resp|short|long|user|display)?message|\w*msg"
+    r"|status(?:te?xt|description)|messagetext|(?:reject)?reasons?|detail",
     "warning": r"\w*warnings?(?:message)?|remark|notices?|note|information|advisory",
     "more": r"(?:has|is|have)?more(?!info)\w*|hasnext(?:page)?|\w+hasmore|(?:is)?truncated",
     "last": r"(?:is)?last(?:page)?|endof\w+|nomore\w*",
@@ -29,8 +29,8 @@ _ROLES = {
     "next": r"(?:odata|links)?next|\w*next(?:page|cursor|token|link|ur[il]|href|marker|offset|record|result|start|key"
     r"|batch|contin|chunk|max|query|shard|index|since|forward|id$|after)\w*|\w*continu(?:ation\w*|e)"
     r"|lastevaluated\w+|(?:pag\w+|resumption|skip)token|cursor|marker|after|scrollid",
-    "total": rf"total(?:count|num|size|found|available|(?:number|num)?(?:of)?{_ROW}(?:count)?)?|(?:odata|{_ROW})?count"
-    rf"|(?:num|nb|number)(?:of)?(?:{_ROW}|found|matched|returned)|{_ROW}(?:total|found)|found"
+    "total": rf"total(?:(?:filtered)?count|num|size|found|available|(?:number|num)?(?:of)?{_ROW}(?:count)?)?"
+    rf"|(?:odata|{_ROW})?count|(?:num|nb|number)(?:of)?(?:{_ROW}|found|matched|returned)|{_ROW}(?:total|found)|found"
     r"|resultsizeestimate|estimatedtotal\w+",
     "pages": r"(?:total|nb|num|numberof)?pages|(?:total)?pagecount|totalpage",
     "page": r"(?:current)?page(?:number|num|no|index)?",
@@ -98,7 +98,15 @@ COMPLAINT = re.compile(
     r"|not ?ok|can(?:not| t) find|missing (?:\w+ )?(?:required|param)"
     r"|.*\b(?:premium|paid|free|valid) (?:endpoint|feature|api key)"
 )
+# What a service says about a bad request. It is looser than COMPLAINT, so only `sniff` tries it.
+GRIEVANCE = re.compile(
+    r"(?:unknown|unrecogni[sz]ed|unexpected|bad|wrong|missing|no such) \w|(?:\w+ ){1,3}must (?:be|not|have|contain) "
+    r"|(?:\w+ ){1,5}(?:does ?n.t exist|not found$"
+    r"|(?:is|are|has been) (?:disabled|not (?:allowed|supported|subscribed)))"
+    r"|.*\bexceed(?:s|ed) (?:\w+ ){0,3}(?:limit|maximum|quota)"
+)
 SUCCESS = re.compile(r"(?<!not )\b(?:ok|success\w*|succeeded|fetched|retrieved)\b|成功")
+WENT_WELL = re.compile(r"(?:(?!not )\w+ ){0,3}successfully(?: \w+ed)?")
 TROUBLE = re.compile(
     r"\b(?:error|exception|invalid|fail\w*|denied|missing|required|cannot|unable|could not|not|illegal|exceeded"
     r"|expired|wrong|bad|unknown|unsupported|impossible|insufficient|unavailable|yet|\w+n t|permissions?"
@@ -109,6 +117,7 @@ OUT_OF_CREDIT = re.compile(
     r"|(?:account|plan) (?:\w+ ){0,2}(?:run out|exhausted)|payment required"
     r"|(?:spend\w*|monthly|usage) (?:\w+ ){0,2}(?:limit|quota|cap)|credits? (?:\w+ ){0,2}(?:exhausted|depleted|used up)"
 )
+PER_MINUTE = re.compile(r"^rate ?limit|rate ?limit (?:exceeded|reached|error)|\b(?:per|this|a) (?:second|minute|min)\b")
 THROTTLED = re.compile(
     r"\brate ?(?:limit|exceeded)|throttl|too many (?:\w+ )?(?:requests|calls|visits|queries|attempts)"
     r"|slow down|resource exhausted|too frequent|over query limit|throughput exceeded"
@@ -120,7 +129,7 @@ NOT_ALLOWED = re.compile(
     r"|(?:invalid|expired|missing|bad|incorrect|revoked) (?:\w+ )?(?:auth\w*|api ?key|access key|credentials?|session)"
     r"|(?:invalid|expired|missing|bad) (?:access |security )?(?:token|grant|client|scope|signature)"
     r"|(?<!page )(?:token|api ?key|session) (?:\w+ ){0,2}(?:expired|invalid|revoked|not valid|missing|required)"
-    r"|(?:login|sign in) required|not logged in|auth\w* (?:fail|req)"
+    r"|(?:login|sign in) required|not logged in|please (?:log|sign) ?in|auth\w* (?:fail|req)"
 )
 INVALID = re.compile(r"invalid|validation|malformed|bad (?:request|user input)|(?:parse|syntax) error|is required")
 TIMED_OUT = re.compile(r"timed? ?out|deadline exceeded")

@@ -3,10 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar, final
 
-from pydantic import BaseModel, ConfigDict, Field, SerializationInfo, field_validator, model_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PydanticSchemaGenerationError,
+    SerializationInfo,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+from pydantic_core import to_json
 from typing_extensions import TypeAliasType
 
 from toolsdk._data.plain import compact, plain
@@ -37,6 +50,10 @@ class Marks(NamedTuple):
     tie: bool = False
     inner: bool = False
     """It is the result of a call made inside another tool."""
+    vouched_by: Literal["errors", "refusals"] | None = None
+    """The tool's `errors=` gave this result, or `refusals` did as a part of it."""
+    data: tuple[Any] | None = None
+    """The rows that were fetched for a value that is a lazy query. They are shown and stored in its place."""
     view: tuple[Any] | None = None
     max_chars: int = MAX_CHARS
 
@@ -108,13 +125,18 @@ class Found(_Result, Generic[T_co], frozen=True):
         fields = {"value": value, "partial": partial, "note": note, "replayed": replayed, "recovery": recovery}
         self.__pydantic_validator__.validate_python(fields, self_instance=self)  # All that `BaseModel.__init__` does.
 
+    @field_validator("value", mode="wrap")
+    @classmethod
+    def _by_name(cls, value: Any, handler: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        return _read_payload(cls, value, handler, info)
+
     def unwrap(self) -> T_co:
         """The value. The other three results raise `ResultError`."""
         return self.value
 
     def _content(self) -> dict[str, Any]:
         view = marks(self).view
-        content = {"kind": self.kind, "value": plain(self.value if view is None else view[0])}
+        content = {"kind": self.kind, "value": plain(data_of(self) if view is None else view[0])}
         if self.partial:
             content["partial"] = True
         if self.note:
@@ -231,6 +253,11 @@ class LowConfidence(_NotFound, Generic[T_co], frozen=True):
     def __init__(self, guess: T_co, confidence: float, reason: str, *, recovery: Recovery | None = None) -> None:
         BaseModel.__init__(self, guess=guess, confidence=confidence, reason=reason, recovery=recovery)
 
+    @field_validator("guess", mode="wrap")
+    @classmethod
+    def _by_name(cls, guess: Any, handler: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        return _read_payload(cls, guess, handler, info)
+
     def _content(self) -> dict[str, Any]:
         view = marks(self).view
         guess = plain(self.guess if view is None else view[0])
@@ -274,6 +301,14 @@ def marks(result: _Result) -> Marks:
     return found
 
 
+def data_of(result: Found[Any] | LowConfidence[Any]) -> Any:
+    """The value or the guess, in a form that can be read with no request."""
+    if isinstance(result, LowConfidence):
+        return result.guess
+    fetched = marks(result).data
+    return result.value if fetched is None else fetched[0]
+
+
 def marked(result: R, **changes: Any) -> R:
     """A copy with other `Marks`."""
     return changed(result, _marks=marks(result)._replace(**changes))
@@ -287,6 +322,27 @@ def changed(result: R, **fields: Any) -> R:
 def noted(result: Found[T], note: str, **fields: Any) -> Found[T]:
     """A copy with a sentence added to its note."""
     return changed(result, note=f"{result.note} {note}" if result.note else note, **fields)
+
+
+def _read_payload(variant: type[BaseModel], data: Any, handler: Callable[[Any], Any], info: ValidationInfo) -> Any:
+    """A rendering gives a payload's fields by name, so they are read back by name even where they have aliases."""
+    declared = variant.__pydantic_generic_metadata__["args"]
+    if not declared or not (info.mode == "json" or isinstance(data, dict | list)):
+        return handler(data)
+    adapter = _adapter(declared[0])
+    if adapter is None:
+        return handler(data)
+    if info.mode == "json":
+        return adapter.validate_json(to_json(data), by_name=True)
+    return adapter.validate_python(data, by_name=True)
+
+
+@lru_cache(maxsize=256)
+def _adapter(payload: Any) -> TypeAdapter[Any] | None:
+    try:
+        return TypeAdapter(payload)
+    except PydanticSchemaGenerationError:  # A class that only `isinstance` can check has no aliases.
+        return None
 
 
 def _encodable(text: Any) -> Any:

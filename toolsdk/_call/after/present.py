@@ -7,10 +7,22 @@ from typing import Any
 from toolsdk._call.before import arguments
 from toolsdk._call.during.attempts import log
 from toolsdk._call.state import CallState
-from toolsdk._classify.exceptions import passes_through
-from toolsdk._data.plain import Plain, decoded, plain
+from toolsdk._classify.returns import values
+from toolsdk._classify.signals import passes_through
+from toolsdk._data.plain import Shown, decoded, plain
 from toolsdk._data.secrets import mask
-from toolsdk._results.variants import MAX_CHARS, AnyResult, Empty, Found, changed, marked, marks
+from toolsdk._results.variants import (
+    MAX_CHARS,
+    AnyResult,
+    Empty,
+    Found,
+    LowConfidence,
+    changed,
+    data_of,
+    marked,
+    marks,
+    noted,
+)
 
 _NULLS = ("null", "none", "undefined")
 
@@ -28,10 +40,13 @@ def present(call: CallState, result: AnyResult) -> AnyResult:
     if call.spec.view is None and call.session is None and not call.spec.parameters.never_stored:
         return result
 
-    value = result.value if isinstance(result, Found) else result.guess
-    view = marks(result).view if call.spec.view is None else (_view(call, value),)
+    value = data_of(result)
+    view = marks(result).view if call.spec.view is None else (_view(call, result),)
+    is_whole = isinstance(result, Found) and not result.partial
+    if is_whole and call.spec.view is not None and (gap := values().hidden_gap(value)):
+        result = noted(result, gap, partial=True)  # type: ignore[arg-type]
     if secrets := arguments.secrets(call):
-        walk = Plain(secrets)
+        walk = Shown(secrets)
         scrubbed = walk(value if view is None else view[0])
         view = (scrubbed,) if walk.met_secret else view
         text = "note" if isinstance(result, Found) else "reason"
@@ -55,16 +70,16 @@ def _is_required(call: CallState, name: str) -> bool:
     return field is None or field.is_required()
 
 
-def _view(call: CallState, value: Any) -> Any:
+def _view(call: CallState, result: Found[Any] | LowConfidence[Any]) -> Any:
     if not callable(call.spec.view):
-        data = plain(value)
+        data = plain(data_of(result))
         data = plain(decoded(data)) or data if isinstance(data, str) else data
         picked = _pick(data, call.spec.view)
         if data and _holds_records(data) and not (any(picked) if isinstance(picked, list) else picked):
             log("The view of tool %s names no field that its value has", call.spec.name)
         return picked
     try:
-        return plain(call.spec.view(value))
+        return plain(call.spec.view(result.value if isinstance(result, Found) else result.guess))
     except Exception as error:
         if passes_through(error, call.policy.passthrough):
             raise

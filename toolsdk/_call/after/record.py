@@ -12,7 +12,8 @@ from toolsdk._call.before import approval, arguments, claims, history, sightings
 from toolsdk._call.during.attempts import consult, log
 from toolsdk._call.state import CallState
 from toolsdk._call.steps import Step, Steps, in_call, in_run
-from toolsdk._classify.exceptions import declared_code, describe
+from toolsdk._classify.exceptions import describe
+from toolsdk._classify.signals import code_of_signal
 from toolsdk._data.plain import shorten
 from toolsdk._data.secrets import mask
 from toolsdk._errors import LedgerError
@@ -20,7 +21,18 @@ from toolsdk._ledger import effects, items, results
 from toolsdk._ledger.records import EffectRecord, ItemRecord
 from toolsdk._ledger.transaction import Tx
 from toolsdk._results.codes import CODES
-from toolsdk._results.variants import AnyResult, Empty, Error, Found, LowConfidence, changed, document, marks, noted
+from toolsdk._results.variants import (
+    AnyResult,
+    Empty,
+    Error,
+    Found,
+    LowConfidence,
+    changed,
+    data_of,
+    document,
+    marks,
+    noted,
+)
 
 
 class _Prepared(NamedTuple):
@@ -64,7 +76,7 @@ def interruption(call: CallState, signal: BaseException) -> Callable[[Tx], objec
     claim, ending = call.claim, None
     if claim is not None and not claim.recorded:
         # `errors=` can vouch that a framework's signal comes before the effect, if it names the signal's class.
-        code = declared_code(signal, {kind: code for kind, code in call.spec.errors.items() if kind is not Exception})
+        code = code_of_signal(signal, call.spec.errors)
         claim.doubted |= call.in_body and (code is None or CODES[code].maybe_applied or signal is not call.raised)
         cut_short = Error("internal", f"It was interrupted by {describe(signal)}", maybe_applied=claim.doubted)
         result = cut_short if claim.result is None else claim.result
@@ -106,7 +118,7 @@ def _is_repeatable(call: CallState) -> bool:
 
 def _prepare(call: CallState, result: AnyResult) -> _Prepared:
     result, secrets = present(call, result), arguments.secrets(call)
-    value = result.value if isinstance(result, Found) else result.guess if isinstance(result, LowConfidence) else None
+    value = data_of(result) if isinstance(result, Found | LowConfidence) else None
     values = sightings.gather(call, value, secrets) if isinstance(result, Found) or marks(result).tie else {}
     return _Prepared(result, results.store(result, secrets), _shown(call, result), values)
 

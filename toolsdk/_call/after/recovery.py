@@ -17,7 +17,7 @@ from toolsdk._ledger.records import ItemRecord, RunRecord
 from toolsdk._ledger.states import STANDING
 from toolsdk._ledger.transaction import Tx
 from toolsdk._results.codes import CODES, Tier
-from toolsdk._results.variants import AnyResult, Empty, Error, Found, LowConfidence, Recovery, marks
+from toolsdk._results.variants import AnyResult, Empty, Error, Found, LowConfidence, Recovery, data_of, marks
 
 _SHOWN = 5
 _UNKNOWN = "an unknown tool"
@@ -130,7 +130,7 @@ def _is_answered(question: dict[str, Any], result: AnyResult) -> bool:
     """Whether an answer from its tool removes a question's cause. For a tie it must be one of the candidates."""
     if question["about"] != "tie":
         return bool(question["about"] != "stopped")
-    return isinstance(result, Found) and not set(question["candidates"]).isdisjoint(_texts(result.value))
+    return isinstance(result, Found) and not set(question["candidates"]).isdisjoint(_texts(data_of(result)))
 
 
 def _texts(value: Any) -> list[str]:

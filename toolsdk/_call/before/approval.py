@@ -14,7 +14,7 @@ from toolsdk._call.steps import Steps, in_call
 from toolsdk._classify.exceptions import describe
 from toolsdk._classify.returns import from_hook
 from toolsdk._data.digest import digest
-from toolsdk._data.frozen import freeze, thaw
+from toolsdk._data.frozen import freeze_returned, thaw
 from toolsdk._data.plain import brief, plain
 from toolsdk._data.secrets import mask
 from toolsdk._declare.policy import Decision, Ruling
@@ -53,6 +53,18 @@ def apply_rules(call: CallState) -> Steps[Ruled]:
     if write is not None and write.asks:
         return Ruled("ask", f"{call.spec.name} is {write.label.replace('_', '-')}, so it needs approval.")
     return Ruled("allow", "It needs no approval by default.")
+
+
+def keep_wording(call: CallState) -> Steps[None]:
+    """A call that rewords an ignored argument goes on with the words that its approver was shown."""
+    item = yield from in_call(call, _latest_item)
+    if item is not None and item.status in OPEN_APPROVAL and call.identity is not None:
+        differs = any(
+            item.fingerprint.get(name) != call.identity.fingerprint.get(name) for name in call.identity.ignored
+        )
+        as_sent = call.given
+        if differs and arguments.restore(call, item.arguments, item.fingerprint) is not None:
+            call.given = as_sent  # The approval will not cover the new words, so it is asked for again.
 
 
 def take_preview(call: CallState) -> Steps[AnyResult | None]:
@@ -169,7 +181,7 @@ def _latest_item(tx: Tx, call: CallState) -> ItemRecord | None:
     run, mine = tx.run(call.run.id), []
     where = [call.identity.key_slot] if call.identity.key_slot else slots(run, call)
     for item in [each for slot in where for each in tx.items_in_slot(run.id, slot, depth(call))]:
-        if same(item.fingerprint, call.identity.fingerprint):
+        if same(item.fingerprint, call.identity):
             mine.append(item)
         elif call.identity.key_slot is not None and item.status in OPEN_APPROVAL and call.resumes is None:
             items.set_status(tx, item, "void", text="A newer call has the same key and other arguments.")
@@ -181,10 +193,13 @@ def _change(tx: Tx, call: CallState, item: ItemRecord, repeats: tuple[str, ...])
     assert call.identity is not None
     if item.status == "approved" and tx.now >= item.expires:
         return "The earlier approval has expired."
-    if not same(item.fingerprint, call.identity.fingerprint, exactly=True):
-        return "A default has changed since approval was asked for."
+    if not same(item.fingerprint, call.identity, exactly=True):
+        return f"{'An argument' if call.identity.ignored else 'A default'} has changed since approval was asked for."
     if item.preview_digest != digest(call.preview):
-        before, now = plain(thaw(item.preview)), mask(plain(thaw(freeze(call.preview))), arguments.sensitive(call))
+        before, now = (
+            plain(thaw(item.preview)),
+            mask(plain(thaw(freeze_returned(call.preview))), arguments.sensitive(call)),
+        )
         return f"The preview has changed: {', '.join(list(_differences(before, now, ''))[:10]) or 'in a masked field'}."
     if not set(repeats) <= set(item.repeats) or (item.status == "waiting" and item.repeats and not repeats):
         return "The run's other effects have changed since approval was asked for."
@@ -218,7 +233,7 @@ def _open(tx: Tx, call: CallState, reasons: list[str], **details: Any) -> ItemRe
         mask(" ".join(reasons), known),
         tool,
         items.for_people(stored["validated"], known),
-        items.for_people(freeze(call.preview, arguments.secrets(call)), known),
+        items.for_people(freeze_returned(call.preview, arguments.secrets(call)), known),
         slot=call.identity.key_slot or own_slot(run, call),
         fingerprint=call.identity.fingerprint,
         arguments=stored,

@@ -13,7 +13,7 @@ from toolsdk._call.during.attempts import from_outcome, log
 from toolsdk._call.state import CallState, Claim
 from toolsdk._call.steps import lock_key
 from toolsdk._classify.returns import from_hook, from_return
-from toolsdk._data.frozen import freeze
+from toolsdk._data.frozen import freeze_returned
 from toolsdk._data.plain import plain
 from toolsdk._data.secrets import mask
 from toolsdk._errors import LedgerError
@@ -21,6 +21,7 @@ from toolsdk._ledger import effects, results
 from toolsdk._ledger.records import EffectRecord, new_id
 from toolsdk._ledger.states import TRANSITIONS, Move
 from toolsdk._ledger.transaction import Tx
+from toolsdk._replies.statuses import is_refusal
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, marks
 
 _FOR_UNDO: dict[Move, Move] = {"succeed": "undo_succeed", "fail": "undo_fail", "doubt": "undo_doubt"}
@@ -39,7 +40,7 @@ def claim_new(tx: Tx, call: CallState, past: Past, **details: Any) -> None:
         settle=call.spec.write.settle,
         first_claimed=past.failed.first_claimed if past.failed else tx.now,
         cost=str(call.cost),
-        preview=freeze(call.preview, arguments.secrets(call)),
+        preview=freeze_returned(call.preview, arguments.secrets(call)),
         may_resend=call.spec.write.idempotent,  # A later deploy cannot put a key on a request that has left.
         state="failed" if past.failed else "new",
     )
@@ -155,13 +156,16 @@ def _hint(call: CallState, result: AnyResult) -> str:
     write, raised, origin = call.spec.write, call.raised, marks(result).origin
     assert write is not None
     hints = []
-    over_http = (origin and origin.status) or type(raised).__module__.startswith(("httpx", "requests"))
+    is_response = origin and origin.status and raised is None
+    over_http = is_response or type(raised).__module__.startswith(("httpx", "requests"))
     if over_http and not call.witnessed:
         hints.append("sending through toolsdk_adapters.httpx.Client shows when every request was refused or never left")
-    elif isinstance(raised, Exception) and isinstance(result, Error) and result.code == "internal":
+    elif origin and is_refusal(origin.status) and raised is not None:
+        hints.append("errors=toolsdk.refusals says that a refusal of the body's one request means nothing happened")
+    elif isinstance(raised, Exception) and isinstance(result, Error) and result.code in ("internal", "rejected"):
         hints.append(f"errors={{{type(raised).__name__}: 'rejected'}} says that this exception means nothing happened")
     elif raised is None and isinstance(result, Error) and result.code in ("rejected", "invalid_output"):
-        hints.append("classify=sniff, or returning an Error, says that a reported error means nothing happened")
+        hints.append("returning an Error, from the body or from classify=, says that nothing happened")
     if call.role == "body" and write.verify is None and not write.idempotent:
         hints.append("verify= or idempotent=True settles this without a person")
     return f"For the tool's author: {'; '.join(hints)}." if hints else ""

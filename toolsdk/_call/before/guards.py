@@ -141,7 +141,7 @@ def _argument_problems(tx: Tx, call: CallState, facts: dict[str, Any]) -> Iterat
                 if isinstance(pin, Pinned) and (problem := _unpinned(value, data, pin, facts, is_secret)):
                     yield "Pinned", f"{path}: {problem}"
             sources = [each for each in found if isinstance(each, From)]
-            for text in _texts(data) if sources and not is_default else ():
+            for text in sightings.texts_in(data) if sources and not is_default else ():
                 problem = _unseen(tx, call, text, sources, is_secret)
                 if problem and all(
                     _unseen(tx, call, raw, sources, True) for raw in _spellings(call, name, text, value)
@@ -153,8 +153,8 @@ def _spellings(call: CallState, name: str, text: str, value: Any) -> list[str]:
     """How the caller wrote a value that validation has respelled, such as a time or a UUID."""
     assert isinstance(call.given, dict)
     parts = value if isinstance(value, list | tuple | set | frozenset) else [value]
-    part = next((each for each in parts if _texts(plain(each)) == [text]), "")
-    return [raw for raw in _texts(plain(call.given.get(name)))[:200] if _reads_as(raw, part)]
+    part = next((each for each in parts if sightings.texts_in(each) == [text]), "")
+    return [raw for raw in sightings.texts_in(call.given.get(name))[:200] if _reads_as(raw, part)]
 
 
 def _reads_as(written: Any, value: Any) -> bool:
@@ -163,12 +163,6 @@ def _reads_as(written: Any, value: Any) -> bool:
         return is_respelt and bool(_adapter(type(value)).validate_python(written) == value)
     except ValueError:
         return False
-
-
-def _texts(data: Any) -> list[str]:
-    if isinstance(data, list | dict):
-        return [text for item in (data.values() if isinstance(data, dict) else data) for text in _texts(item)]
-    return [] if data is None else [sightings.as_text(data)]
 
 
 def _unpinned(value: Any, data: Any, pin: Pinned, facts: dict[str, Any], is_secret: bool) -> str | None:

@@ -43,7 +43,7 @@ def recall(tx: Tx, call: CallState) -> Past:
     for effect in loaded.values():
         effects.lapse(tx, effect)
     filed = sorted(map(loaded.__getitem__, {each.id for each in filed}), key=lambda each: -each.position)
-    identical = [each for each in filed if same(each.fingerprint, identity.fingerprint)]
+    identical = [each for each in filed if same(each.fingerprint, identity)]
 
     same_key = [each for each in filed if each.slot == identity.key_slot]
     if call.seen is None:
@@ -53,7 +53,7 @@ def recall(tx: Tx, call: CallState) -> Past:
         call.key = past.effect.id
         return past._replace(unsettled=None if past.effect.bodies else effects.seconds_to_settle(tx, past.effect))
     tried = (each for each in identical if each.state == "failed")
-    failed = next((each for each in tried if same(each.fingerprint, identity.fingerprint, exactly=True)), None)
+    failed = next((each for each in tried if same(each.fingerprint, identity, exactly=True)), None)
     entries = {name: Entry._make(entry) for name, entry in identity.fingerprint.items()}
     asked_for = {name: entry.whole for name, entry in entries.items() if entry.how != "generated"}
     call.key = (
@@ -112,7 +112,7 @@ def answer(tx: Tx, call: CallState, past: Past) -> AnyResult:
             "conflict", f"Another {tool} call with the same {key} and other arguments {state}. This did not run."
         )
     if past.verdict == "wait":
-        if not effect.awaited and same(effect.fingerprint, call.identity.fingerprint):
+        if not effect.awaited and same(effect.fingerprint, call.identity):
             effect.awaited = True
             tx.save_effect(effect)
         return Error("in_progress", f"An earlier {tool} call is still running. This one did not start.")
@@ -181,7 +181,7 @@ def _delivered_before(tx: Tx, call: CallState, run: RunRecord) -> EffectRecord |
     elif call.call_id is not None and (memo := tx.memo(run.id, _delivery(call.call_id))) and memo[1] == run.turn:
         effect_id = memo[0]
     effect = tx.effect(effect_id) if effect_id else None
-    is_same = effect and effect.tool == call.spec.name and same(effect.fingerprint, call.identity.fingerprint)
+    is_same = effect and effect.tool == call.spec.name and same(effect.fingerprint, call.identity)
     return effect if is_same else None
 
 

@@ -6,7 +6,7 @@ or change a default, at any depth, without making an old call look new.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from toolsdk._call.state import CallState, Identity
@@ -42,22 +42,44 @@ def identify(call: CallState) -> Identity:
         entries[name] = _entry(call, name, parameters.fields[name].default)
     if extras := {name: value for name, value in call.args.items() if name not in parameters}:
         entries[_EXTRAS] = _entry(call, _EXTRAS, extras)
-    key = write.key if write else ()
-    if unusable := [name for name in key if name not in entries]:
-        problem = f"`key` names {unusable[0]!r}, which is a secret or a live object. Name an id."
-        raise UsageError(f"Tool {call.spec.name!r}: {problem}")
-    # A key that was left empty would make strangers' calls one effect, and one that is made up would match nothing.
-    chosen = [name for name in key if name not in parameters.injected] or key
-    is_keyed = any(values.get(name) is not None for name in chosen) and all(
-        entries[name].how != "generated" for name in key
+    fingerprint = {name: list(entry) for name, entry in entries.items()}
+    return Identity(
+        fingerprint, _key_slot(call, entries) if write and write.key else None, write.ignore if write else ()
     )
-    key_slot = hashed([call.spec.name, {name: entries[name].whole for name in key}]) if is_keyed else None
-    return Identity({name: list(entry) for name, entry in entries.items()}, key_slot)
 
 
-def same(earlier: Fingerprint, later: Fingerprint, *, exactly: bool = False) -> bool:
-    """Whether `later` asks for what `earlier` did. `exactly` is for approvals, which cover no changed default."""
-    for name in earlier.keys() | later.keys():
+def _key_slot(call: CallState, entries: dict[str, Entry]) -> str | None:
+    assert call.args is not None and call.spec.write is not None
+    parameters, digests, is_set = call.spec.parameters, {}, {}
+    for key in call.spec.write.key:
+        name, *path = parameters.path_of(key)
+        if name not in entries:
+            problem = f"`key` names {name!r}, which is a secret or a live object. Name an id."
+            raise UsageError(f"Tool {call.spec.name!r}: {problem}")
+        value = _field_at(call.args.get(name), path)
+        digests[key] = digest(value) if path else entries[name].whole
+        if entries[name].how == "generated" or (path and digests[key] != _validated_again(call, name, path)):
+            return None  # A key that validation made up would match nothing.
+        is_set[key] = value is not None
+    # A key that was left empty would make strangers' calls one effect.
+    chosen = [key for key in is_set if parameters.path_of(key)[0] not in parameters.injected] or is_set
+    return hashed([call.spec.name, digests]) if any(is_set[key] for key in chosen) else None
+
+
+def _is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.strip() == "null")
+
+
+def _field_at(value: Any, path: Sequence[str]) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    return value
+
+
+def same(earlier: Fingerprint, identity: Identity, *, exactly: bool = False) -> bool:
+    """Whether a call asks for what `earlier` did. `exactly` is for approvals, which cover only what was shown."""
+    later = identity.fingerprint
+    for name in (earlier.keys() | later.keys()).difference(() if exactly else identity.ignored):
         if name not in earlier or name not in later:
             if how_given(earlier if name in earlier else later, name) == "given":
                 return False
@@ -93,7 +115,9 @@ def own_slot(run: RunRecord, call: CallState) -> str:
     """The slot for this call's arguments, which `slots` will give from now on."""
     assert call.identity is not None
     fingerprint = call.identity.fingerprint
-    shape = sorted(name for name in fingerprint if how_given(fingerprint, name) == "given")
+    shape = sorted(
+        name for name in fingerprint if how_given(fingerprint, name) == "given" and name not in call.identity.ignored
+    )
     if shape not in run.shapes.setdefault(call.spec.name, []):
         run.shapes[call.spec.name].append(shape)
     return _slot(call, shape)
@@ -110,7 +134,9 @@ def _entry(call: CallState, name: str, value: Any) -> Entry:
     parameters, write = call.spec.parameters, call.spec.write
     field, injection = parameters.fields.get(name), parameters.injected.get(name)
     optional = field if field is not None and not field.is_required() else None
-    is_left_out = optional is not None and not any(alias in call.given for alias in (name, *aliases(optional)))
+    sent = [call.given[alias] for alias in (name, *aliases(optional)) if alias in call.given] if optional else []
+    # A null that the type does not take has been replaced by the default.
+    is_left_out = optional is not None and all(_is_null(each) and not _is_null(value) for each in sent)
     walk = Canonical()
     whole = hashed(walk(value))
     # Validation may build a live object from plain data, or make up an id or a time. Then what was given counts.
@@ -140,7 +166,7 @@ def _entry(call: CallState, name: str, value: Any) -> Entry:
     )
 
 
-def _validated_again(call: CallState, name: str) -> str | None:
-    assert isinstance(call.given, dict)
+def _validated_again(call: CallState, name: str, path: Sequence[str] = ()) -> str | None:
+    assert isinstance(call.given, dict) and call.args is not None
     again = call.spec.parameters.validate(call.given)
-    return digest(again.get(name)) if isinstance(again, dict) else None
+    return digest(_field_at((call.args | again).get(name), path)) if isinstance(again, dict) else None

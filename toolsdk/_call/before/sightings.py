@@ -12,6 +12,7 @@ from toolsdk._data.digest import digest, hashed
 from toolsdk._data.plain import decoded, plain
 from toolsdk._data.secrets import MASK, looks_secret, mask_text
 from toolsdk._declare.guards import From
+from toolsdk._declare.repairs import spelling
 from toolsdk._ledger.records import RunRecord
 from toolsdk._ledger.transaction import Tx
 
@@ -34,6 +35,9 @@ def gather(call: CallState, value: Any, secrets: tuple[str, ...]) -> dict[str, s
 
 def record_values(tx: Tx, run: RunRecord, values: dict[str, str | None], *, tied: bool) -> None:
     for name, text in values.items():
+        if text is not None and (usual := spelling(text)) != text:
+            forms = _forms_name(name.removesuffix(_suffix(text)), usual)
+            tx.remember(run.id, forms, sorted({*(tx.memo(run.id, forms) or ()), text}))
         if tied:  # A tie's candidates count only once a person has spoken.
             tx.remember_once(run.id, name, [text, run.spoken + 1])
         else:
@@ -64,6 +68,15 @@ def waits_for_person(tx: Tx, run: RunRecord, source: From, text: str) -> bool | 
     return None if memo is None else bool(run.spoken < memo[1])
 
 
+def forms_of(tx: Tx, run_id: str, source: From, text: str) -> list[str]:
+    """The values that the tool gave which differ from this one at most in their Unicode form."""
+    usual = spelling(text)
+    return [
+        *(tx.memo(run_id, _forms_name(_prefix(source), usual)) or ()),
+        *([usual] if tx.memo(run_id, _name(source, usual)) else ()),
+    ]
+
+
 def neighbours(tx: Tx, run_id: str, source: From, text: str) -> list[str | None]:
     """Values that the tool gave which sort near this one."""
     return [memo[0] for memo in tx.memos_around(run_id, _prefix(source), _sort_key(text), _NEIGHBOURS)]
@@ -74,8 +87,27 @@ def as_text(value: Any) -> str:
     return format(Decimal(repr(value)).normalize(), "f") if isinstance(value, float) else str(value)
 
 
+def texts_in(value: Any) -> list[str]:
+    """Each id in an argument."""
+    return _texts(plain(value))
+
+
+def _texts(data: Any) -> list[str]:
+    if isinstance(data, list | dict):
+        return [text for item in (data.values() if isinstance(data, dict) else data) for text in _texts(item)]
+    return [] if data is None else [as_text(data)]
+
+
 def _name(source: From, text: str) -> str:
-    return f"{_prefix(source)}{_sort_key(text)} {hashed(text)}"
+    return f"{_prefix(source)}{_suffix(text)}"
+
+
+def _forms_name(prefix: str, usual: str) -> str:
+    return f"forms that {prefix}{hashed(usual)}"
+
+
+def _suffix(text: str) -> str:
+    return f"{_sort_key(text)} {hashed(text)}"
 
 
 def _prefix(source: From) -> str:

@@ -10,8 +10,9 @@ from toolsdk._call.before import arguments
 from toolsdk._call.during.invoke import Invoke, Overdue
 from toolsdk._call.state import CallState, Scope
 from toolsdk._call.steps import Sleep, Steps
-from toolsdk._classify.exceptions import describe, from_exception, passes_through
+from toolsdk._classify.exceptions import describe, from_exception
 from toolsdk._classify.returns import Drained, from_return
+from toolsdk._classify.signals import passes_through
 from toolsdk._data.copies import IMMUTABLE
 from toolsdk._data.digest import digest
 from toolsdk._data.plain import brief
@@ -54,7 +55,10 @@ def from_outcome(
     if raised is not None:
         _let_signals_through(call, raised)
     try:
-        result = read(raw, spec) if error is None else from_exception(error, spec.errors, writes=call.is_writing)
+        if error is None:
+            result = read(raw, spec, call.args)
+        else:
+            result = from_exception(error, spec.errors, reading=call.reading)
     except Exception as problem:
         _let_signals_through(call, problem)
         result = Error("internal", f"The tool ran, but reading its answer raised {describe(problem)}")

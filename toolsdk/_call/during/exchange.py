@@ -16,7 +16,7 @@ from toolsdk._call.state import SCOPE, CallState
 from toolsdk._clock import SYSTEM_CLOCK
 from toolsdk._data.secrets import mask
 from toolsdk._declare.policy import DEFAULT_POLICY
-from toolsdk._replies.decode import SAFE_METHODS
+from toolsdk._replies.statuses import SAFE_METHODS
 from toolsdk._results.variants import Error, ResultError
 
 _LOCK = threading.Lock()  # The requests of one attempt may come from several threads.
@@ -38,7 +38,7 @@ class Exchange:
         self._witnesses = _witnesses()
         self._call = self._witnesses[0].call if self._witnesses else None
         self._write = self._witnesses[-1] if self._witnesses and self._witnesses[-1].call.is_writing else None
-        self._is_safe = self._method in SAFE_METHODS or (self._call is not None and _only_looks(self._call))
+        self._is_safe = self._method in SAFE_METHODS or (self._call is not None and bool(self._call.reading))
         self._last: Testimony | None = None
         self._attempt, self._pause, self._clock = 1, 0.0, SYSTEM_CLOCK
         self._began = time.monotonic()
@@ -116,7 +116,7 @@ class Exchange:
             witness.note(self._last)
 
     def _refuse_in_a_read(self) -> None:
-        for call in (witness.call for witness in self._witnesses if _only_looks(witness.call)):
+        for call in (witness.call for witness in self._witnesses if witness.call.reading):
             place = f"{call.spec.name} is ReadOnly" if call.role == "body" else f"a {call.role} may only read"
             refusal = ResultError(Error("denied", f"A {self._method} request was not sent: {place}."))
             self.failed(refusal, sent=False)
@@ -134,10 +134,6 @@ class Exchange:
             call.notes.append(("attempt", {"attempt": call.attempt, "of": call.role, "wait": self._pause} | details))
             call.attempt += 1
         return True
-
-
-def _only_looks(call: CallState) -> bool:
-    return call.spec.reads or call.role in ("preview", "verify")
 
 
 def _witnesses() -> list[Witness]:

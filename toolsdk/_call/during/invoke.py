@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Awaitable, Callable, Iterator
-from types import AsyncGeneratorType, GeneratorType
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from toolsdk._call.during.bridge import Outcome, block_on, in_thread, unpack
+from toolsdk._call.during.lazy import adrain, finished, is_async_stream
 from toolsdk._call.state import SCOPE, Scope
 from toolsdk._call.steps import Step
-from toolsdk._classify.returns import BUILT_IN, Drained
+from toolsdk._classify.returns import BUILT_IN
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
-
-MAX_ITEMS = 10_000
 
 
 class Overdue(Exception):
@@ -40,7 +37,7 @@ class Invoke(Step):
                 self._abandon(future)
                 raise Overdue if isinstance(error, TimeoutError) else error from None
             value = unpack(outcome)
-        if type(value) in BUILT_IN or not isinstance(value, Awaitable | AsyncGeneratorType):
+        if type(value) in BUILT_IN or not (isinstance(value, Awaitable) or is_async_stream(value)):
             return value
         return block_on(self._on_loop(lambda: value), self._abandon)
 
@@ -70,7 +67,7 @@ class Invoke(Step):
             value = (start or self.fn)() if start or self.is_async else await self._off_loop()
             while type(value) not in BUILT_IN and isinstance(value, Awaitable):
                 value = await value
-            return await _adrain(value) if type(value) is AsyncGeneratorType else _drained(value)
+            return await adrain(value) if type(value) not in BUILT_IN and is_async_stream(value) else finished(value)
         finally:
             if SCOPE.get() is self.scope:  # Not when a coroutine is closed from outside its task.
                 SCOPE.reset(token)
@@ -89,8 +86,7 @@ class Invoke(Step):
     def _call(self) -> Any:
         token = SCOPE.set(self.scope)
         try:
-            value = self.fn()
-            return value if type(value) in BUILT_IN else _drained(value)
+            return finished(self.fn())
         finally:
             SCOPE.reset(token)
 
@@ -101,33 +97,3 @@ class Invoke(Step):
     def _abandon(self, future: Future[Outcome]) -> None:
         if (call := self.scope.call) is not None:
             call.strays = (*call.strays, (future, self.scope))
-
-
-def _drained(value: Any) -> Any:
-    """A generator does its work as it is read, so that must happen inside the call. So does a cursor."""
-    if not isinstance(value, Iterator) or isinstance(value, io.IOBase):
-        return value
-    items: list[Any] = []
-    try:
-        for item in value:
-            if len(items) == MAX_ITEMS:
-                if isinstance(value, GeneratorType):
-                    value.close()
-                return Drained(items, cut=True)
-            items.append(item)
-    except Exception as error:
-        return Drained(items, error=error)
-    return Drained(items)
-
-
-async def _adrain(stream: AsyncGeneratorType[Any, Any]) -> Drained:
-    items: list[Any] = []
-    try:
-        async for item in stream:
-            if len(items) == MAX_ITEMS:
-                await stream.aclose()
-                return Drained(items, cut=True)
-            items.append(item)
-    except Exception as error:
-        return Drained(items, error=error)
-    return Drained(items)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from toolsdk._call.state import CallState
 from toolsdk._classify.exceptions import describe, from_exception
-from toolsdk._data.plain import decoded, shorten
+from toolsdk._data.plain import decoded, plain, shorten
 from toolsdk._data.secrets import mask_text, scrub, sent_secrets
 from toolsdk._replies import classify
+from toolsdk._replies.statuses import is_refusal
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, Origin, ResultError, changed, marked, marks
 
 _MORE_PAGES = ("next-link", "content-range", "more-flag", "next-cursor", "total-beyond-rows", "later-pages")
+_ID = re.compile(r"^(?!v\d+$).*\d")
 _PAGING = re.compile(r"page|offset|cursor|after|before|start|skip|token|from|marker|since|next|limit|^p$", re.I)
 
 
@@ -56,6 +58,17 @@ class Testimony:
         return self.method, str(self.url), hash(self.body)
 
     @cached_property
+    def route(self) -> tuple[str, str, str]:
+        address = urlsplit(str(self.url))
+        return self.method, address.netloc, address.path
+
+    def family(self, arguments: set[str]) -> tuple[str, ...]:
+        """Equal for the requests of one batch, whose paths differ at most in an id or in one of the `arguments`."""
+        method, host, path = self.route
+        steps = (unquote(step) for step in path.split("/")[1:])
+        return method, host, *("*" if step in arguments or _ID.search(step) else step for step in steps)
+
+    @cached_property
     def result(self) -> AnyResult:
         return self.read()
 
@@ -63,6 +76,9 @@ class Testimony:
     def rule(self) -> str:
         origin = marks(self.result).origin
         return origin.rule if origin else ""
+
+    def without_reply(self) -> Testimony:
+        return replace(self, body=None, response=None)
 
     def read(self) -> AnyResult:
         """The result so far. The caller may yet read the body."""
@@ -74,7 +90,7 @@ class Testimony:
 
     def _unanswered(self) -> AnyResult:
         cause = self.error if isinstance(self.error, Exception) else TimeoutError("The request was cancelled.")
-        failure = from_exception(cause, {}, writes=False)
+        failure = from_exception(cause, {}, reading=True)
         if isinstance(failure, Error) and not isinstance(cause, ResultError):
             what = "got no complete answer" if self.sent else "was not sent"
             message = f"{self.method} {shorten(mask_text(str(self.url)), 300)} {what}: {mask_text(describe(cause))}"
@@ -89,8 +105,7 @@ class Testimony:
     @property
     def was_refused(self) -> bool:
         """It never left, or the service said that it did nothing."""
-        status = self.status or 0
-        return not self.sent or status in (307, 308) or (400 <= status < 500 and status not in (408, 409))
+        return not self.sent or self.status in (307, 308) or is_refusal(self.status)
 
     @property
     def is_clean(self) -> bool:
@@ -140,6 +155,20 @@ class Testimony:
         except Exception:  # A tool's dict may hold objects that raise when compared.
             return False
 
+    def is_wrapped_in(self, value: Any) -> bool:
+        """Whether the reply's body is a part of this value."""
+        body = self._body()
+        return bool(body) and _holds(plain(value), body)
+
+    def is_source_of(self, value: Any) -> bool:
+        """Whether this value was made from the reply's body, as a receipt is."""
+        is_telling = isinstance(value, dict | list) or len(str(value)) > 4
+        return self.is_wrapped_in(value) or (is_telling and bool(value) and _holds(self._body(), plain(value)))
+
+    def _body(self) -> Any:
+        origin = marks(self.result).origin
+        return origin and origin.body
+
     def caused(self, error: BaseException | None) -> bool:
         """Whether the tool raised this try's exception or its response's, itself or with `from`."""
         for _ in range(10):
@@ -154,6 +183,13 @@ class Testimony:
         content = getattr(self.response, "_content", None) or b""
         words = str(self.error) if self.error else content[:200].decode(errors="ignore")
         return len(words.strip()) >= 8 and mask_text(words.strip()) in text
+
+
+def _holds(outer: Any, inner: Any, depth: int = 0) -> bool:
+    if outer == inner or (isinstance(outer, str) and decoded(outer) == inner):
+        return True
+    parts = outer.values() if isinstance(outer, dict) else outer if isinstance(outer, list) else ()
+    return depth < 3 and any(_holds(part, inner, depth + 1) for part in parts)
 
 
 def _path(url: str) -> str:

@@ -9,18 +9,29 @@ from typing import Any
 
 from toolsdk._call.during.testimony import Testimony
 from toolsdk._call.state import CallState
-from toolsdk._classify.exceptions import declared_code
+from toolsdk._classify.refusals import refusals
 from toolsdk._classify.returns import Drained, is_empty
 from toolsdk._data.plain import decoded, plain
 from toolsdk._data.secrets import mask_text
 from toolsdk._replies import sniff
-from toolsdk._results.variants import VARIANTS, AnyResult, Empty, Error, Found, changed, marked, marks, noted
+from toolsdk._replies.lines import says_none_found
+from toolsdk._results.variants import (
+    VARIANTS,
+    AnyResult,
+    Empty,
+    Error,
+    Found,
+    LowConfidence,
+    changed,
+    marked,
+    marks,
+    noted,
+)
 
 # Replies wait until the result needs them. Past these limits the oldest is classified, and dropped if it is clean.
 _MAX_WAITING, _MAX_WAITING_BYTES, _MAX_STREAMS, _MAX_DOUBTS = 32, 4_000_000, 256, 32
-_NONE_FOUND = (
-    r"(?i)^\W*(?:no|nothing|none|0)\b.*\b(?:found|results?|match\w*|available)\b|\bnot found\b|\bfound (?:no|0)\b"
-)
+_MAX_SUCCESSES = 1000
+_SIGN_IN = r"(?i)token|auth|log-?in|sign-?in"
 _FAILED = r"(?i)\b(?:error|fail\w*|unable|could ?n[o']t)\b"
 
 
@@ -37,6 +48,8 @@ class Witness:
         self._latest: Testimony | None = None
         self._answered_at = self._wrote_at = -1.0
         """When the latest request that worked began, and the latest unsafe one."""
+        self._successes: list[Testimony] = []
+        """The first requests that worked, without their replies. They tell a batch from a fallback."""
         self._may_have_written = False
         self._in_flight = 0
         self._numbers: dict[str, tuple[int, list[int]]] = {}
@@ -86,6 +99,7 @@ class Witness:
         ]
         self._latest = seen
         if worked:
+            self._successes += [seen.without_reply()] if len(self._successes) < _MAX_SUCCESSES else []
             self._answered_at = max(self._answered_at, seen.began)
             self._wrote_at = self._wrote_at if seen.is_safe else max(self._wrote_at, seen.began)
         if not seen.is_clean:
@@ -103,12 +117,14 @@ class Witness:
             self._waiting.clear()
             doubts = [self._overflow, *self._doubts] if self._overflow else self._doubts
             raw = raw.items if type(raw) is Drained else raw
+            if isinstance(result, Error) and marks(result).vouched_by == "refusals" and self._may_have_written:
+                return changed(result, maybe_applied=True)
             if not doubts:
                 return result
             if isinstance(result, Error):
                 reviewed = self._review_error(result, raw, raised, doubts)
-                # A tool of no declared effect may have done anything, and `errors=` or `sniff` can speak only for the
-                # request that failed, not for one that worked before it.
+                # A tool of no declared effect may have done anything, and `errors=` can speak only for the request
+                # that failed, not for one that worked before it.
                 is_unknown = self.call.spec.effect is None and result.maybe_applied
                 is_half_done = self._wrote_at >= 0 and self._latest in doubts and isinstance(self._latest.result, Error)
                 in_doubt = is_unknown or (is_half_done and not _is_authors(raw))
@@ -124,13 +140,17 @@ class Witness:
             if failures:
                 return self._blame(failures[-1])
             # A 404 was expected if the author, or another reply, says that there are none.
-            unproven = gaps if is_stated or (result.conclusive and not is_empty(raw)) else doubts
+            is_a_reply = result.conclusive and marks(result).origin is not None and not is_empty(raw)
+            unproven = gaps if is_stated or is_a_reply else doubts
             return _unproven(result, unproven[-1]) if unproven else result
+        if isinstance(result, LowConfidence) and result.guess is raw and self._latest in doubts:
+            return result if self._latest in gaps else self._blame(self._latest)
         if not isinstance(result, Found):
             return result
         if result.value is raw or self.call.role == "verify":
             for doubt in reversed(doubts):
-                if not isinstance(doubt.result, Found) and doubt.is_echoed_by(result.value):
+                is_wrapped = self._answered_at < 0 and doubt.is_wrapped_in(result.value)
+                if not isinstance(doubt.result, Found) and (is_wrapped or doubt.is_echoed_by(result.value)):
                     return self._blame(doubt)
             is_answer = self.call.role == "body" and raw is not None  # Else nothing may be all that it ever returns.
             blank = [gap for gap in gaps if is_answer and isinstance(gap.result, Empty)]
@@ -139,10 +159,10 @@ class Witness:
             if failures and self._answered_at < failures[-1].ended:
                 if _admits(raw, failures[-1]) if isinstance(raw, str) else _is_error_report(raw):
                     return self._blame(failures[-1])
-                if type(raw) in (int, bool) and not raw and self._answered_at < 0:
-                    return noted(result, failures[-1].account)
-        # A failure before a success may have been replaced by a fallback. One after the last success is a missing part.
-        missing = [failure for failure in failures if 0 <= self._answered_at < failure.ended]
+                if self._answered_at < 0:  # It may have come from a cache, or be a default that passes for data.
+                    is_passed_on = _calls_it_a_success(raw, failures[-1])
+                    return self._blame(failures[-1]) if is_passed_on else noted(result, failures[-1].account)
+        missing = [failure for failure in failures if self._is_missing_part(failure)]
         lacking = missing or [gap for gap in gaps if gap.leaves_out_of(result.value)]
         return noted(result, lacking[-1].account, partial=True) if lacking and not result.partial else result
 
@@ -154,22 +174,65 @@ class Witness:
             return self._blame(unanswered[-1]) if unanswered else result
         if not isinstance(result, Found):
             return result
+        unmet = [failure for failure in failures if not failure.is_safe and not self._is_made_good(failure, raw)]
         if not isinstance(raw, VARIANTS):
             for failure in reversed(failures):
                 if failure.is_echoed_by(raw):
                     return self._blame(failure)
-            if standing and (raw is False or self._is_hollow(raw) or _admits(raw, standing[-1])):
+            if standing and (self._is_hollow(raw) or _admits(raw, standing[-1])):
                 return self._blame(standing[-1])
-        lacking = [f for f in standing if not f.is_safe and self._answered_at < f.ended and f.status not in (404, 410)]
-        lacking = lacking or [doubt for doubt in doubts if not doubt.is_safe and isinstance(doubt.result, Found)]
+            for failure in reversed(unmet):
+                if not self._is_side_matter(failure, raw):
+                    # The body says that it worked, so it may have acted in some way that no request shows.
+                    blamed = self._blame(failure)
+                    return blamed if self.call.spec.errors is refusals else changed(blamed, maybe_applied=True)
+        lacking = unmet or [doubt for doubt in doubts if not doubt.is_safe and isinstance(doubt.result, Found)]
         return noted(result, lacking[-1].account, partial=True) if lacking and not result.partial else result
+
+    def _is_missing_part(self, failure: Testimony) -> bool:
+        """In a read. A failure that came first may have been replaced by a fallback, unless it is one of a batch."""
+        later = [each for each in self._successes if each.began > failure.began]
+        if any(each.route[2] == failure.route[2] and each.route[1] != failure.route[1] for each in later):
+            return False  # A mirror answered.
+        if failure.status == 401 and any(each.route == failure.route for each in later):
+            return False  # It signed in again.
+        return len(later) < len(self._successes) or self._has_sibling(failure)
+
+    def _is_made_good(self, failure: Testimony, raw: Any) -> bool:
+        """In a write. Only another try of the same thing counts: an audit entry after a declined charge does not."""
+        if failure.method == "DELETE" and failure.status in (404, 410):
+            return True
+        if failure.status == 409 and self._gave(raw, after=failure):  # It was there already, and the tool fetched it.
+            return True
+        tries = [each for each in self._successes if each.route == failure.route]
+        is_batch = any(
+            type(value) in (list, tuple, set) and len(value) > 1 for value in (self.call.args or {}).values()
+        )
+        return failure.was_refused and not is_batch and bool(tries) and tries[0].began > failure.began
+
+    def _is_side_matter(self, failure: Testimony, raw: Any) -> bool:
+        """Whether the write happened in part, in spite of this failure."""
+        if self._has_sibling(failure):
+            return True
+        writes = [each for each in self._successes if not each.is_safe and not re.search(_SIGN_IN, each.route[2])]
+        if not writes or failure.status == 402:  # A payment that was declined is never beside the point.
+            return False
+        return writes[0].began < failure.began or self._gave(raw, after=failure)
+
+    def _has_sibling(self, failure: Testimony) -> bool:
+        arguments = {str(leaf) for leaf in _leaves(plain(self.call.args or {}))}
+        return failure.family(arguments) in (each.family(arguments) for each in self._successes)
+
+    def _gave(self, raw: Any, *, after: Testimony) -> bool:
+        """Whether the tool's value comes from its last request, which worked."""
+        last = self._latest
+        return last is not None and last.began > after.began and last.is_clean and last.is_source_of(raw)
 
     def _review_error(self, error: Error, raw: Any, raised: BaseException | None, doubts: list[Testimony]) -> AnyResult:
         if isinstance(raw, Error) and _is_authors(raw):
             return error  # The author may know of an effect that no request shows.
         # A declared exception keeps its code, and so does an inner tool's result, which has a recovery.
-        is_declared = raised is not None and declared_code(raised, self.call.spec.errors) is not None
-        is_stated = is_declared or error.recovery is not None
+        is_stated = marks(error).vouched_by is not None or error.recovery is not None
         failures = [doubt for doubt in reversed(doubts) if not isinstance(doubt.result, Found)]
         causes = list(raised.exceptions) if isinstance(raised, BaseExceptionGroup) else [raised]
         origin = marks(error).origin
@@ -183,7 +246,7 @@ class Witness:
         if is_stated or self._latest is None or self._latest not in failures:
             return error
         if raised is None:  # It reported the failure in words of its own.
-            # With `sniff` the author vouches for a failure inside a success. A response speaks for itself.
+            # With `classify` the author may vouch for a failure inside a success. A response speaks for itself.
             vouched = not error.maybe_applied and self.call.is_writing and (self._latest.status or 400) < 400
             return error if vouched or (origin and origin.status) else self._blame(self._latest)
         if error.code != "internal":
@@ -216,7 +279,7 @@ class Witness:
 
     def _is_hollow(self, value: Any) -> bool:
         """Nothing, or nothing in a wrapper, such as `{"query": "tea", "items": [], "count": 0}` or "No results"."""
-        if is_empty(value) or (isinstance(value, str) and _says_none(value)):
+        if is_empty(value) or (isinstance(value, str) and says_none_found(value.strip())):
             return True
         leaves = _leaves(decoded(value) if isinstance(value, str) else plain(value))
         fillers = [0, True, "ok", "success", *_leaves(plain(self.call.args or {}))]
@@ -230,8 +293,13 @@ def _leaves(data: Any) -> list[Any]:
     return [leaf for item in (data.values() if isinstance(data, dict) else data) for leaf in _leaves(item)]
 
 
-def _says_none(text: str) -> bool:
-    return len(text) < 200 and "\n" not in text.strip() and re.search(_NONE_FOUND, text) is not None
+def _calls_it_a_success(value: Any, failure: Testimony) -> bool:
+    """Whether a value passes on the failure's status under a word of its own, as `{"ok": true, "code": 500}` does."""
+    said = list(value.values()) if isinstance(value, dict) else []
+    numbers = [item for item in said if type(item) is int]
+    return failure.status in numbers and any(
+        item is True or item in ("ok", "success") for item in said if type(item) in (bool, str)
+    )
 
 
 def _admits(value: Any, failure: Testimony) -> bool:

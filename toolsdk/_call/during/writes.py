@@ -10,10 +10,9 @@ from toolsdk._call.before.history import Past
 from toolsdk._call.during.attempts import retry, run_body, run_hook
 from toolsdk._call.state import CallState
 from toolsdk._call.steps import Steps, in_call
-from toolsdk._data.frozen import freeze
+from toolsdk._data.frozen import freeze_returned
 from toolsdk._data.plain import brief
 from toolsdk._data.secrets import mask
-from toolsdk._declare.spec import ToolSpec
 from toolsdk._ledger import effects, results
 from toolsdk._ledger.records import EffectRecord
 from toolsdk._ledger.transaction import Tx
@@ -110,12 +109,12 @@ def _verify(call: CallState) -> Steps[AnyResult]:
     detail = mask(getattr(answer, "message", None) or getattr(answer, "reason", ""), arguments.sensitive(call))
     call.notes.append(("verify", {"effect": call.key, "answer": said, "detail": detail}))
     if isinstance(answer, Found) and not call.spec.returns.fits(answer.value, strict=True):
-        typed = call.spec.returns.restore(freeze(answer.value))  # As a replay will give it.
+        typed = call.spec.returns.restore(freeze_returned(answer.value))  # As a replay will give it.
         answer = changed(answer, value=typed) if call.spec.returns.fits(typed, strict=True) else answer
     return changed(answer, message=detail) if isinstance(answer, Error) else answer
 
 
-def _read_verdict(raw: Any, spec: ToolSpec) -> AnyResult:
+def _read_verdict(raw: Any, *_: object) -> AnyResult:
     """No bare value is taken for a yes: `False` and `{"charged": false}` are values too."""
     if isinstance(raw, VARIANTS):
         return raw

@@ -1,0 +1,75 @@
+"""What another MCP server answered, as a local function would have returned it."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from mcp import MCPError, types
+from pydantic import TypeAdapter
+
+from toolsdk import Empty, Error, Found, Result, sniff
+from toolsdk_adapters._mcp_server import EFFECT
+
+_RESULT: TypeAdapter[Result[Any]] = TypeAdapter(Result[Any])
+_CAUTION = re.compile(
+    r"(?i)\b(?:warn|note|caution|incomplete|partial|truncat|fail|stale|offline|skip|only|not\b|more\b)"
+)
+
+
+def value_of(remote: types.Tool, reply: types.CallToolResult) -> Any:
+    data = reply.structured_content
+    parts = [
+        each.text if isinstance(each, types.TextContent) else each.model_dump(mode="json", exclude_none=True)
+        for each in reply.content
+    ]
+    texts, others = (
+        [each for each in parts if isinstance(each, str)],
+        [each for each in parts if isinstance(each, dict)],
+    )
+    if EFFECT in (remote.meta or {}) and isinstance(data, dict):  # A toolsdk server. Its inbox is not ours.
+        result = _RESULT.validate_python(data | {"recovery": None})
+        has_images = isinstance(result, Found) and others
+        return result.model_copy(update={"value": _beside(data["value"], "", others)}) if has_images else result
+    if reply.is_error:
+        return {"error": " ".join(texts).strip() or str(data or "It failed.")}
+    if data is None:
+        return parts[0] if len(parts) == 1 else parts
+    # Servers wrap a list, a scalar or a text, and an empty one must not pass for a record.
+    name = next(iter(data)) if isinstance(data, dict) and len(data) == 1 else None
+    value = data[name] if name == "result" or (name == "content" and data[name] in (*texts, "")) else data
+    copies = [data, value, *(value if isinstance(value, list) else ())]
+    said = " ".join(text for n, text in enumerate(texts) if not _repeats(text, [*copies[:2], *copies[n + 2 : n + 3]]))
+    if said and not said.endswith("\n") and isinstance(sniff(said), Error):
+        return {"error": said}
+    # Most such text only sums the data up. It is kept where it may change what the data means.
+    said = said if said and (_CAUTION.search(said) or isinstance(sniff(value), Empty)) else ""
+    return _beside(value, said, others) if said or others else value
+
+
+def refusal(error: MCPError) -> Error | None:
+    """The errors by which a server says that it did not run the tool."""
+    if error.code == types.URL_ELICITATION_REQUIRED:
+        asked = error.data.get("elicitations", []) if isinstance(error.data, dict) else []
+        pages = " ".join(f"{each.get('message', '')} {each.get('url', '')}" for each in asked)
+        return Error("unauthorized", f"It did not run. The user must first visit a page: {pages}")
+    if error.code == types.METHOD_NOT_FOUND:
+        return Error("unknown_tool", error.message)
+    # Some servers give the same code when the tool has run and its output does not fit its schema.
+    is_about_output = re.search(r"(?i)output|structured ?content|result", error.message)
+    is_bad_request = error.code == types.INVALID_PARAMS
+    return Error("invalid_arguments", error.message) if is_bad_request and not is_about_output else None
+
+
+def _repeats(text: str, values: list[Any]) -> bool:
+    with suppress(ValueError, RecursionError):
+        return text in values or json.loads(text) in values
+    return not text.strip()
+
+
+def _beside(value: Any, said: str, others: list[dict[str, Any]]) -> dict[str, Any]:
+    """The structured content, with what only the other blocks hold: a warning, a link or an image."""
+    added = {name: part for name, part in (("_note", said), ("_attachments", others)) if part}
+    return (value if isinstance(value, dict) else {"result": value}) | added

@@ -1,0 +1,112 @@
+"""Finish the work that a returned value has put off, while the call's timeout and its claim still cover it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext, suppress
+from functools import lru_cache
+from types import AsyncGeneratorType, GeneratorType
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from toolsdk._classify.returns import BUILT_IN, Drained
+from toolsdk._data.objects import opened
+
+MAX_ITEMS = 10_000
+MAX_QUERY_ROWS = 1_000  # These are fetched only for the model, and each page may be a request.
+
+# Any other iterable is left alone: reading it might use it up, or never end.
+_LAZY_QUERY = re.compile(r"\w*(?:Query|QuerySet|Pager|PaginatedList|ResourceCollection)")
+
+
+def finished(value: Any) -> Any:
+    """Streams and queries become `Drained`. Any other value is given back."""
+    kind: type = type(value)
+    if kind in BUILT_IN:
+        if kind is list and value and type(value[0]) not in BUILT_IN and hasattr(type(value[0]), "_sa_class_manager"):
+            for row in value[:MAX_QUERY_ROWS]:
+                _reload(row)
+        return value
+    match _laziness(kind):
+        case "row":
+            _reload(value)
+        case "query" if isinstance(value, Iterable):
+            return _first_page(value) if hasattr(kind, "_couldGrow") else _drain(value, MAX_QUERY_ROWS, query=value)
+        case "stream" if opened(value) is not value:  # It holds its data, and iterating asks for further pages.
+            pass
+        case "stream" if isinstance(value, Iterator):
+            return _drain(value, MAX_ITEMS)
+        case "stream" if not isinstance(value, AsyncIterable):
+            return _drain(iter(value.fetchone, None), MAX_ITEMS)
+    return value
+
+
+def is_async_stream(value: Any) -> bool:
+    kind: type = type(value)
+    return _laziness(kind) is not None and isinstance(value, AsyncIterable) and opened(value) is value
+
+
+async def adrain(stream: Any) -> Drained:
+    items: list[Any] = []
+    kind: type = type(stream)
+    limit, query = (MAX_QUERY_ROWS, stream) if _laziness(kind) == "query" else (MAX_ITEMS, None)
+    try:
+        async for item in stream:
+            if len(items) == limit:
+                if isinstance(stream, AsyncGeneratorType):
+                    await stream.aclose()
+                return Drained(items, cut=True, query=query)
+            items.append(item)
+    except Exception as error:
+        return Drained(items, error=error, query=query)
+    return Drained(items, query=query)
+
+
+@lru_cache(maxsize=512)
+def _laziness(kind: type) -> Literal["row", "query", "stream"] | None:
+    if hasattr(kind, "_sa_class_manager"):
+        return "row"
+    if issubclass(kind, Sequence | Mapping | BaseModel) or hasattr(kind, "read"):  # A file stays open for its caller.
+        return None
+    if any(hasattr(kind, name) for name in ("__next__", "__anext__", "fetchone")):
+        return "stream"
+    return "query" if any(_LAZY_QUERY.fullmatch(base.__name__) for base in kind.__mro__) else None
+
+
+def _drain(stream: Iterable[Any], limit: int, query: Any = None) -> Drained:
+    items: list[Any] = []
+    try:
+        for item in stream:
+            if len(items) == limit:
+                if isinstance(stream, GeneratorType):
+                    stream.close()
+                return Drained(items, cut=True, query=query)
+            items.append(item)
+    except Exception as error:
+        return Drained(items, error=error, query=query)
+    return Drained(items, query=query)
+
+
+def _first_page(listing: Any) -> Drained:
+    """PyGithub's listings ask for a page at a time, and each request counts against a small allowance."""
+    items: list[Any] = []
+    try:
+        known = listing._PaginatedListBase__elements
+        items += known or (listing._grow() if listing._couldGrow() else [])
+    except Exception as error:
+        return Drained(items, error=error, query=listing)
+    return Drained(items, cut=listing._couldGrow(), query=listing)
+
+
+def _reload(row: Any) -> None:
+    """A commit makes SQLAlchemy forget a row's columns. They are loaded again if the row's session is still open."""
+    with suppress(Exception):  # The write has happened, and the row's key is still there to show.
+        state = row._sa_instance_state
+        columns = [name for name in state.mapper.column_attrs.keys() if name in state.expired_attributes]  # noqa: SIM118
+        if columns and state.persistent and state.async_session is None:
+            session = state.session
+            # The session must not be left in a transaction that its owner did not begin.
+            with session.no_autoflush, nullcontext() if session.in_transaction() else closing(session.begin()):
+                session.refresh(row, columns)

@@ -1,0 +1,172 @@
+"""Read the exceptions of HTTP, gRPC, database and mail clients by their shape. None of those libraries is imported."""
+
+from __future__ import annotations
+
+import errno
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from toolsdk._classify.exceptions import describe
+from toolsdk._data.objects import fields_of
+from toolsdk._replies import classify, decode, is_response
+from toolsdk._replies.read import read_reply
+from toolsdk._replies.reply import Reply
+from toolsdk._replies.statuses import GRPC_STATUSES, is_failure
+from toolsdk._replies.words import spaced
+from toolsdk._results.codes import Code
+from toolsdk._results.variants import AnyResult, Error, Found
+
+# The attributes in which clients keep the parts of a reply, on the exception or on an object that it holds.
+_HOLDERS = ("response", "resp", "http_response", "raw_response", "meta")
+_STATUSES = ("status_code", "http_status", "response_code", "status", "code", "errcode")
+_HEADERS = ("headers", "response_headers")
+_BODIES = ("json_body", "data", "body", "response_body", "content", "http_body")
+
+# The first line that matches the name of the exception's class, or of a base, decides.
+_BY_NAME: list[tuple[str, Code]] = [
+    (r".*(?:Timeout|TimedOut|DeadlineExceeded)(?:Error|Exception|Expired)?", "timeout"),
+    (r".*(?:RateLimit|Throttl|TooManyRequests).*", "rate_limited"),
+    (
+        r".*(?:Authenticat|Unauthori[sz]ed|Unauthenticated|Forbidden|Permission|AccessDenied|NoCredentials).*",
+        "unauthorized",
+    ),
+    (
+        r".*(?:Connect(?:ion)?|Network|Proxy|RemoteProtocol|ChunkedEncoding|ClientPayload)(?:Error|Exception)",
+        "unavailable",
+    ),
+    (
+        r".*(?:Connection(?:Closed|Lost|Failure|Reset|Refused)|Disconnected|Unavailable|NoValidConnections).*",
+        "unavailable",
+    ),
+    (r"IncompleteRead|URLError|gaierror|MaxRetryError", "unavailable"),
+    (r"DataError|ParamValidationError", "invalid_arguments"),
+    (r"(?!Module).*(?:NotFound|DoesNotExist|NoResultFound|NoSuch|AlreadyExists|DuplicateKey).*", "rejected"),
+    (
+        r"(?:FileExists|IsADirectory|NotADirectory|CalledProcess|Integrity|Programming|Tool)(?:Error|Exception)",
+        "rejected",
+    ),
+    (r"SMTP(?:Recipients|Sender)Refused", "rejected"),
+]
+# SQLSTATE, from the SQL standard: a whole code, or the class in its first two characters.
+_BY_SQLSTATE: dict[str, Code] = {
+    "57014": "timeout",
+    "42501": "unauthorized",
+    "08": "unavailable",
+    "22": "invalid_arguments",
+    "28": "unauthorized",
+    "40": "unavailable",
+    "53": "unavailable",
+    "55P03": "unavailable",
+    "57": "unavailable",
+}
+_DATABASE_IS_AWAY = re.compile(r"connect|locked|busy|gone away|unable to open|server closed|deadlock")
+_NO_ROUTE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)  # Each is a bare OSError.
+
+
+def read_exception(error: Exception, reading: bool | None) -> AnyResult | None:
+    """What this one exception says, or None if its shape is of no known kind."""
+    if (result := _from_reply(error, reading)) is not None and not isinstance(result, Found):
+        return result
+    code = _from_database(error) or _from_mail(error) or _from_name(error)
+    if code is None:
+        return None
+    wait = attribute(error, "retry_after")
+    return Error(code, describe(error), retry_after=wait if type(wait) in (int, float) and 0 <= wait < 1e12 else None)
+
+
+def attribute(holder: Any, *names: str) -> Any:
+    """The first of these attributes that is set. A property may raise anything."""
+    for name in names:
+        with suppress(Exception):
+            if (value := getattr(holder, name, None)) is not None:
+                return value
+    return None
+
+
+def class_names(error: BaseException) -> list[str]:
+    return [kind.__name__ for kind in type(error).__mro__]
+
+
+def sqlstate(error: Exception) -> str | None:
+    state = attribute(attribute(error, "orig") or error, "sqlstate", "pgcode")
+    return state if isinstance(state, str) else None
+
+
+def grpc_code(error: Exception) -> int | None:
+    with suppress(Exception):
+        if "RpcError" in class_names(error):
+            return int(error.code().value[0])  # type: ignore[attr-defined]
+    return None
+
+
+def response_of(error: Exception) -> Any:
+    """The response that an exception holds. Tenacity keeps one there when it gives up on a bad status."""
+    with suppress(Exception):
+        if (attempt := attribute(error, "last_attempt")) is not None:
+            return attempt.result()
+    return attribute(error, *_HOLDERS)
+
+
+def _from_reply(error: Exception, reading: bool | None) -> AnyResult | None:
+    holder = response_of(error)
+    if is_response(holder):
+        return classify(holder, reading=False if reading is False else None)
+    status, headers, body = _reply_parts(error, holder)
+    if status is None:
+        return None
+    form, data = decode.from_value(fields_of(body) if body else "")
+    if form not in ("json", "text") or not isinstance(data, dict | list | str):
+        form, data = "text", describe(error)
+    lowered = {str(name).lower(): str(value) for name, value in headers.items()} if hasattr(headers, "items") else {}
+    reply = Reply(body=data, form=form, status=status, headers=lowered, reading=reading is True)
+    return read_reply(reply, data)
+
+
+def _reply_parts(error: Exception, holder: Any) -> tuple[int | None, Any, Any]:
+    """The status, headers and body of the reply behind an exception, as far as it has kept them."""
+    if (code := grpc_code(error)) is not None:
+        name, details = error.code().name, error.details()  # type: ignore[attr-defined]
+        return GRPC_STATUSES.get(code, 500), {}, {"status": f"gRPC {name}", "message": details}
+    if isinstance(holder, Mapping) and isinstance(metadata := holder.get("ResponseMetadata"), Mapping):
+        return metadata.get("HTTPStatusCode"), metadata.get("HTTPHeaders"), {"error": holder.get("Error")}
+    is_http = holder is not None or re.search(
+        r"(?i)http|api|rest|response|request|status", " ".join(class_names(error))
+    )
+    # In other exceptions `code` may be any number.
+    names = _STATUSES if is_http or attribute(error, *_HEADERS) is not None else _STATUSES[:4]
+    statuses = (attribute(owner, name) for owner in (error, holder) for name in names)
+    status = next((int(each) for each in statuses if isinstance(each, int) and is_failure(each)), None)
+    if status is None and attribute(holder, "status_code") == 200:  # The failure is in the body, as Slack sends it.
+        status = 200
+    headers = attribute(error, *_HEADERS) or attribute(holder, *_HEADERS) or holder
+    return status, headers, attribute(error, *_BODIES) or (attribute(holder, "data") if status == 200 else None)
+
+
+def _from_database(error: Exception) -> Code | None:
+    if state := sqlstate(error):
+        return _BY_SQLSTATE.get(state) or _BY_SQLSTATE.get(state[:2], "rejected")
+    if "OperationalError" in class_names(error) and not any("Timeout" in name for name in class_names(error)):
+        # The message may go on to quote the statement, whose words are the caller's.
+        reason = spaced(describe(attribute(error, "orig") or error).partition("\n")[0])
+        return "rejected" if "no such" in reason or not _DATABASE_IS_AWAY.search(reason) else "unavailable"
+    return None
+
+
+def _from_mail(error: Exception) -> Code | None:
+    """In SMTP the 400s are the passing failures."""
+    code = attribute(error, "smtp_code")
+    if not isinstance(code, int) or code < 400:
+        return None
+    return "unavailable" if code < 500 else "unauthorized" if code in (530, 534, 535) else "rejected"
+
+
+def _from_name(error: Exception) -> Code | None:
+    names = class_names(error)
+    if isinstance(reason := attribute(error, "reason"), Exception):  # urllib and urllib3 keep the real fault here.
+        names += class_names(reason)
+    if "NewConnectionError" in names:  # In urllib3 it is a kind of timeout, for the sake of old programs.
+        return "unavailable"
+    code = next((code for pattern, code in _BY_NAME if any(re.fullmatch(pattern, name) for name in names)), None)
+    return code or ("unavailable" if attribute(error, "errno") in _NO_ROUTE else None)

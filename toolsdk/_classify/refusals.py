@@ -1,0 +1,83 @@
+"""`refusals`: the exceptions which show that one request or statement did nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from toolsdk._classify.clients import attribute, class_names, grpc_code, read_exception, response_of, sqlstate
+from toolsdk._classify.exceptions import describe
+from toolsdk._replies.statuses import is_refusal
+from toolsdk._results.variants import Error, changed, marked, marks
+
+_NEVER_OPENED = {
+    *(
+        "ConnectionRefusedError",
+        "gaierror",
+        "NewConnectionError",
+        "SSLCertVerificationError",
+        "NoValidConnectionsError",
+    ),
+    *("ConnectError", "ConnectTimeout", "ConnectTimeoutError", "PoolTimeout", "ConnectionTimeout"),
+    *("ClientConnectorError", "EndpointConnectionError", "SMTPConnectError"),
+}
+_REFUSED = {
+    *("IntegrityError", "DuplicateKeyError"),
+    *("SMTPRecipientsRefused", "SMTPSenderRefused", "SMTPAuthenticationError", "SMTPHeloError"),
+}
+_GRPC_RESOURCE_EXHAUSTED = 8  # A client also raises it when the answer to a call that worked is too large.
+_LONGEST_CHAIN = 10
+
+
+def refusals(error: Exception) -> Error | None:
+    """For `@tool(errors=refusals)`: a definite refusal means that nothing happened.
+
+    By choosing it you vouch that the body makes one request or statement, and that its client does not repeat it.
+    A 4xx other than 408, 409 and 499, a broken constraint, a refused recipient and a connection that never opened are
+    refusals. After a timeout, a lost connection or any other exception, the outcome is still unknown.
+    """
+    link: BaseException | None = error
+    for _ in range(_LONGEST_CHAIN):
+        if not isinstance(link, Exception) or _was_repeated(link):
+            return None
+        result = read_exception(link, reading=False)
+        if _never_opened(link):
+            return _vouched(Error("unavailable", describe(link)))
+        if isinstance(result, Error) and _was_refused(link, result):
+            return _vouched(result)
+        if isinstance(result, Error) and (result.code == "timeout" or marks(result).origin is not None):
+            return None  # This one reached the service, whatever led to it.
+        link = link.__cause__
+    return None
+
+
+def _vouched(error: Error) -> Error:
+    return marked(changed(error, maybe_applied=False), vouched_by="refusals")
+
+
+def _was_refused(error: Exception, result: Error) -> bool:
+    if (origin := marks(result).origin) is not None:
+        is_last_hop = bool(attribute(response_of(error), "history") or attribute(error, "history"))
+        is_unsure = is_last_hop or result.code == "timeout" or grpc_code(error) == _GRPC_RESOURCE_EXHAUSTED
+        return is_refusal(origin.status) and not is_unsure
+    return (sqlstate(error) or "").startswith("23") or not _REFUSED.isdisjoint(class_names(error))
+
+
+def _never_opened(error: Any) -> bool:
+    """requests, urllib3 and urllib keep the fault inside their own exception, as its argument or its `reason`."""
+    for _ in range(3):
+        if not _NEVER_OPENED.isdisjoint(class_names(error)):
+            return True
+        if "OperationalError" in class_names(error):  # libpq gives no code for this.
+            return sqlstate(error) is None and str(error).startswith(("connection failed", "connection to server at"))
+        error = attribute(error, "reason") or next(iter(error.args), None)
+        if not isinstance(error, Exception):
+            break
+    return False
+
+
+def _was_repeated(error: Exception) -> bool:
+    """Whether the exception itself shows an earlier try, which may have worked."""
+    holder = attribute(error, "response")
+    retries = holder.get("ResponseMetadata", {}).get("RetryAttempts") if isinstance(holder, Mapping) else 0
+    return bool(retries) or (attribute(attribute(error, "last_attempt"), "attempt_number") or 1) > 1

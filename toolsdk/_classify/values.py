@@ -1,0 +1,192 @@
+"""What a plain value says about its call: that it failed, wholly or in part, or that it found nothing."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from toolsdk._data.plain import brief, shorten
+from toolsdk._declare.spec import ToolSpec
+from toolsdk._replies import gaps, rules, words
+from toolsdk._replies.envelope import Envelope
+from toolsdk._replies.failure import failure
+from toolsdk._replies.lines import Strength, says_none_found
+from toolsdk._replies.reply import Reply
+from toolsdk._replies.reports import Arguments, Report, read_report, without_echoes
+from toolsdk._replies.words import meaning, number, spaced
+from toolsdk._replies.wrappers import unwrapped
+from toolsdk._results.variants import MAX_CHARS, AnyResult, Empty, Error, Found, LowConfidence, changed
+
+_LONGEST_QUOTE = MAX_CHARS // 2
+_LARGEST_ENVELOPE = 50  # A mapping with more fields is a table.
+_SHORT_LIST = 20
+_RESULT_NAMES = ("results", "hits", "matches", "rows", "records", "documents", "searchresults")
+
+
+def from_read(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
+    """For a read, or a tool of no declared effect. None means that the value is plain data."""
+    data = unwrapped(value)
+    if type(data) is dict and len(data) > _LARGEST_ENVELOPE:
+        return None
+    report = read_report(data, args)
+    if report is not None and report.strength is Strength.SURE:
+        return _as_error(report, data, spec)
+    if (empty := _no_rows(data, spec, args)) is not None:
+        return empty
+    if report is not None and report.strength is Strength.LIKELY:
+        return LowConfidence(value, 0.5, "This may be the tool's report of its own failure, and not an answer.")
+    return from_batch(value, data, spec, args) if type(data) is list else None
+
+
+def sure_failure(value: Any, spec: ToolSpec, args: Arguments) -> Error | None:
+    report = read_report(data := unwrapped(value), args)
+    return _as_error(report, data, spec) if report is not None and report.strength is Strength.SURE else None
+
+
+def from_write(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
+    """For a write or an undo, where any sign of failure counts."""
+    data = unwrapped(value.rstrip() if isinstance(value, str) else value)
+    if (report := read_report(data, args)) is not None:
+        return _as_error(report, data, spec)
+    if not isinstance(data, dict):
+        return from_batch(value, data, spec, args) if type(data) is list else None
+    for key, part in without_echoes(data, args).items():
+        name, role = meaning(key)
+        counts_failures = role == "failed" or name == "errors"
+        if counts_failures and (number(part) or (isinstance(part, list | dict) and part)):
+            return Found(value, partial=True, note=f"A part failed ({key}: {brief(part, 300)}).")
+        if type(part) is list and (result := from_batch(value, part, spec, args)) is not None:
+            return result
+    return None
+
+
+def from_batch(value: Any, items: list[Any], spec: ToolSpec, args: Arguments) -> AnyResult | None:
+    """A list with an outcome for each thing that was asked. A list of rows about failures is not one."""
+    answers_each = any(type(sent) in (list, tuple, set) and len(sent) == len(items) for sent in args.values())
+    is_write = spec.write is not None
+    if not (answers_each or is_write or len(items) <= _SHORT_LIST):
+        return None
+    failed = [item for item in items if _has_failed(item, args, answers_each=answers_each, is_write=is_write)]
+    if not failed:
+        return None
+    if len(failed) < len(items):
+        example = "" if spec.view else f", such as {brief(failed[0], 300)}"
+        return Found(value, partial=True, note=f"{len(failed)} of {len(items)} items failed{example}.")
+    is_report = all(isinstance(item, BaseException) or (is_write and _is_sure(item, args)) for item in failed)
+    if not (answers_each or is_report):
+        return None
+    message = "Every item failed." if spec.view else f"Every item failed: {brief(items, _LONGEST_QUOTE)}"
+    return Error("rejected", message, maybe_applied=not spec.reads)
+
+
+def hidden_gap(data: Any) -> str | None:
+    """What a value's envelope says is missing from it. A view would hide that along with the envelope."""
+    data = unwrapped(data)
+    if not isinstance(data, dict):
+        return None
+    seen = Envelope(Reply(body=data), data)
+    evidence = [sentence for find in gaps.GAPS.values() if (sentence := find(seen))]
+    evidence += [f"A part failed ({field.key})." for field in seen.find("error")[:1] if seen.rows]
+    return " ".join(evidence) or None
+
+
+def _has_failed(item: Any, args: Arguments, *, answers_each: bool, is_write: bool) -> bool:
+    if isinstance(item, BaseException):
+        return True
+    if not answers_each and not isinstance(item, dict):
+        return False
+    report = read_report(unwrapped(item), args)
+    return report is not None and (is_write or report.strength is Strength.SURE)
+
+
+def _is_sure(item: Any, args: Arguments) -> bool:
+    report = read_report(item, args)
+    return report is not None and report.strength >= Strength.LIKELY
+
+
+def _as_error(report: Report, data: Any, spec: ToolSpec) -> Error:
+    quoted = data if spec.view is None else report.said  # A view may be there to hide the data beside the sign.
+    if isinstance(quoted, dict) and list(quoted) == ["error"] and isinstance(quoted["error"], str):
+        quoted = quoted["error"]
+    if isinstance(quoted, str):
+        message = shorten(quoted.strip().removeprefix("Error:").strip() or quoted, _LONGEST_QUOTE)
+    else:
+        message = "The tool returned False." if quoted is False else brief(quoted, _LONGEST_QUOTE)
+    error = Error("rejected", message)
+    if report.status is not None:
+        error = changed(failure(Reply(body=data, status=report.status), data), message=error.message)
+    # It may be a timeout that the tool caught, so only a read is known to have done nothing.
+    return changed(error, maybe_applied=not spec.reads)
+
+
+def _no_rows(data: Any, spec: ToolSpec, args: Arguments) -> Empty | None:
+    if isinstance(data, dict) and data:
+        return _empty_envelope(data, spec, args) if _may_lack_rows(data, spec.reads) else None
+    if isinstance(data, str) and data.strip():
+        if not says_none_found(data):
+            return None
+        wording = spaced(data)
+        is_doubtful = any(pattern.search(wording) for pattern in (words.TROUBLE, words.PARTLY, words.PASSING))
+        return nothing(spec, f"The tool said: {data.strip()}", is_doubtful=is_doubtful)
+    return (
+        nothing(spec)
+        if data is None or (type(data) in (str, list, dict) and not (data and type(data) is list))
+        else None
+    )
+
+
+def nothing(spec: ToolSpec, said: str = "", *, is_doubtful: bool = False) -> Empty:
+    if spec.empty is not None and not is_doubtful:
+        return Empty(f"{spec.empty.rstrip('.')}. {said}" if said else spec.empty)
+    return Empty(said or "The tool returned nothing and did not say why.", conclusive=False)
+
+
+def _may_lack_rows(data: dict[Any, Any], reads: bool, depth: int = 0) -> bool:
+    """A quick look, which spares most data the reply rules: there is a blank where rows would be, and no identity."""
+    has_blank = False
+    for key, value in data.items():
+        kind = type(value)
+        if kind is list:
+            if value and meaning(key)[1] == "rows":
+                return False
+            has_blank = has_blank or not value
+        elif kind is dict and value:
+            has_blank = has_blank or (depth < 3 and len(value) < 20 and _may_lack_rows(value, reads, depth + 1))
+        elif value is None or kind is dict:  # An action that worked may well give `"data": null`.
+            has_blank = has_blank or (reads and meaning(key)[1] == "rows") or (reads and len(data) == 1 and depth > 0)
+        elif kind is int and value == 0:
+            has_blank = has_blank or meaning(key)[1] == "total" or (reads and key == "returncode")
+    return has_blank
+
+
+def _empty_envelope(data: dict[Any, Any], spec: ToolSpec, args: Arguments) -> Empty | None:
+    if "returncode" in data:
+        is_silent = data.get("stdout") == "" and not data["returncode"]
+        said = f"The command printed only this to stderr: {brief(data['stderr'], 1000)}" if data.get("stderr") else ""
+        return nothing(spec, said, is_doubtful=bool(said)) if is_silent else None
+    rest = {key: value for key, value in without_echoes(data, args).items() if not _is_blank_echo(value, args.get(key))}
+    if not rest:
+        return None
+    with suppress(Exception):  # A tool's dict may hold objects that raise when compared. That is data.
+        seen = Envelope(Reply(body=rest), rest)
+        if (
+            seen.no_rows
+            and _has_no_other_answer(seen)
+            and isinstance(result := rules.judge(seen.reply, rest)[1], Empty)
+        ):
+            beside = {key: value for key, value in rest.items() if value not in (None, "", [], {})}
+            said = f"No rows came back. The tool also said: {brief(beside, 1000)}" if beside and not spec.view else ""
+            return nothing(
+                spec, said or ("" if result.conclusive else result.reason), is_doubtful=not result.conclusive
+            )
+    return None
+
+
+def _is_blank_echo(value: Any, sent: Any) -> bool:
+    return type(value) is type(sent) is list and not value and not sent
+
+
+def _has_no_other_answer(seen: Envelope) -> bool:
+    """A cart with no `items` still has an owner, and that is an answer too. A search has only its `results`."""
+    others = [field for field in seen.unexplained if not words.CONTEXT.fullmatch(field.name)]
+    return not others or seen.is_paged or seen.counts_zero or any(blank.name in _RESULT_NAMES for blank in seen.blanks)

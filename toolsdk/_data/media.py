@@ -1,0 +1,59 @@
+"""Images, sound and documents inside a value. As text they would only be noise, so a placeholder stands for each."""
+
+from __future__ import annotations
+
+import binascii
+import re
+from dataclasses import dataclass
+from typing import Any
+
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    "audio/wav": rb"RIFF....WAVE",
+    "application/pdf": rb"%PDF-",
+}
+_BLOCK_TYPES = ("image", "image_url", "input_image", "audio", "file", "document")
+_DATA_URL = r"data:([\w.+/-]{1,100});base64,"
+
+
+@dataclass(frozen=True)
+class Media:
+    media_type: str
+    data: bytes
+
+    @property
+    def placeholder(self) -> str:
+        """The checksum lets a reader, and loop detection, tell two screenshots of one size apart."""
+        return f"<{self.media_type}, {len(self.data)} bytes, {binascii.crc32(self.data):08x}>"
+
+
+def media_in_bytes(data: bytes) -> Media | None:
+    return next((Media(kind, data) for kind, start in _SIGNATURES.items() if re.match(start, data, re.S)), None)
+
+
+def media_in_block(block: dict[Any, Any]) -> Media | None:
+    """A content block as MCP, LangChain, Pydantic AI or a model provider writes it."""
+    kind = block.get("type")
+    is_block = type(kind) is str and kind in _BLOCK_TYPES
+    if not (is_block or "blob" in block or ("media_type" in block and "data" in block)):
+        return None
+    inner = block.get("source") or block.get("image_url")
+    parts = block | inner if isinstance(inner, dict) else block
+    payload = _first(parts, "data", "base64", "blob", "url", "image_url")
+    media_type = _first(parts, "mimeType", "mime_type", "media_type")
+    if isinstance(payload, str) and (url := re.match(_DATA_URL, payload)):
+        media_type, payload = url[1], payload[url.end() :]
+    if not isinstance(media_type, str) or media_type.startswith("text/") or not isinstance(payload, str | bytes):
+        return None
+    try:
+        data = payload if isinstance(payload, bytes) else binascii.a2b_base64(payload, strict_mode=True)
+    except ValueError:  # It is an address, or some other text.
+        return None
+    return Media(media_type[:100], data)
+
+
+def _first(block: dict[Any, Any], *names: str) -> Any:
+    return next((block[name] for name in names if block.get(name) is not None), None)

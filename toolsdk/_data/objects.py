@@ -1,0 +1,230 @@
+"""The data inside other libraries' objects. It goes by their shape, imports none of them and sends no request."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from pydantic import BaseModel
+
+from toolsdk._data.secrets import MASK, looks_secret
+from toolsdk._data.walk import TABLE_LIBRARIES, from_table, named_values
+
+_CONVERTERS = ("to_dict", "as_dict", "asdict", "toDict")
+_PAYLOAD = re.compile(r"_+(?:raw_?data|raw|data|attrs|attributes|properties|info|json)_*", re.I)
+_PLUMBING = re.compile(r"\w*(?:client|session|connection|requester|manager|transport|logger|engine)|conn|db|api|http")
+_FLAT = (str, int, float, bool, type(None), list, dict, tuple)
+
+
+class Record(dict[str, Any]):
+    """The stored fields of an object. Code that was written for the object can still say `value.id`, or `row[0]`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"{name!r} is not among the stored fields of this object: {', '.join(map(str, self))}")
+        return _with_attributes(self[name])
+
+    def __missing__(self, key: Any) -> Any:
+        if type(key) is not int:
+            raise KeyError(key)
+        return list(self.values())[key]
+
+
+def opened(value: Any) -> Any:
+    """The data that an object of a known shape holds. Any other value is given back."""
+    kind: type = type(value)
+    if (read := _reader(kind)) is not None:
+        with suppress(Exception):  # A method of that name may want arguments, or be another thing altogether.
+            return read(value)
+    return value
+
+
+def fields_of(value: Any) -> Any:
+    """The top level of a record or an object, as a dict. Any other value is given back."""
+    if type(value) in _FLAT:
+        return value
+    if (data := opened(value)) is not value:
+        return data
+    if isinstance(value, BaseModel):
+        return value.root if value.__pydantic_root_model__ else vars(value) | (value.model_extra or {})  # type: ignore[attr-defined]
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(type(value), "_asdict"):
+        return dict(value._asdict())
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if type(value).__module__ == "sqlite3":
+        return from_table(value)
+    is_custom = type(value).__module__.partition(".")[0] not in TABLE_LIBRARIES and hasattr(value, "__dict__")
+    return (is_custom and not isinstance(value, str | int | type | BaseException) and attributes(value)) or value
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """The data of an object of no known shape. No property is called, since it may send a request."""
+    state = object.__getstate__(value)  # Its `__dict__`, or that and its slots.
+    parts: Any = state if isinstance(state, tuple) else (state,)
+    held = {name: item for part in parts if part for name, item in part.items() if not callable(item)}
+    for name, item in held.items():
+        if _PAYLOAD.fullmatch(name) and isinstance(item, dict) and item:
+            return dict(item)
+    public = {name: item for name, item in held.items() if not name.startswith("_")}
+    public |= {name[1:]: item for name, item in held.items() if _is_behind_property(value, name)}
+    return {name: item for name, item in public.items() if type(item) in _FLAT or not _PLUMBING.fullmatch(name)}
+
+
+def outline(value: Any) -> Any:
+    """An object of no known shape as its attributes, or as its own words where those say more."""
+    kind: Any = type(value)
+    if isinstance(value, BaseException):
+        return repr(value)
+    if isinstance(value, Iterator | io.IOBase):
+        return f"<{kind.__name__}, not read>"
+    held, words = attributes(value), ""
+    is_record = kind is SimpleNamespace or hasattr(kind, "__attrs_attrs__") or hasattr(kind, "__fields__")
+    is_flat = all(type(item) in _FLAT and not _is_behind_property(value, f"_{name}") for name, item in held.items())
+    if not held or not (is_record or is_flat or kind.__str__ is object.__str__):
+        words = str(value)
+    is_repr = " at 0x" in words or (held and kind.__name__ in words[:100])
+    if words and not is_repr:
+        return words
+    # Masking looks only inside dicts, and a client's headers are another kind of mapping.
+    return {
+        name: dict(item) if isinstance(item, Mapping) else item for name, item in held.items()
+    } or f"<{kind.__name__}>"
+
+
+def _is_behind_property(value: Any, name: str) -> bool:
+    return name.startswith("_") and isinstance(getattr(type(value), name[1:], None), property)
+
+
+def _with_attributes(data: Any) -> Any:
+    if type(data) is list:
+        return [_with_attributes(item) for item in data]
+    return Record(data) if type(data) is dict else data
+
+
+@lru_cache(maxsize=1024)
+def _reader(kind: type) -> Callable[[Any], Any] | None:
+    classes = [(str(base.__module__).partition(".")[0], base.__name__) for base in kind.__mro__]
+    if known := next((_BY_CLASS[each] for each in classes if each in _BY_CLASS), None):
+        return known
+    if hasattr(kind, "_sa_class_manager"):
+        return _mapped_row
+    if issubclass(kind, Mapping | BaseModel | list | tuple | str | BaseException) or dataclasses.is_dataclass(kind):
+        return None
+    if classes[0][0] in TABLE_LIBRARIES:
+        return None
+    if hasattr(kind, "fetchone"):
+        return _changed_rows
+    if hasattr(kind, "ListFields"):
+        return _protobuf_message
+    if hasattr(kind, "tag") and hasattr(kind, "itertext"):
+        return _xml_element
+    return next((method for name in _CONVERTERS if callable(method := getattr(kind, name, None))), None)
+
+
+def _mapped_row(row: Any) -> dict[str, Any]:
+    """What SQLAlchemy has loaded of a row. After a commit that may be nothing, but its key is still known."""
+    state = row._sa_instance_state
+    mapper, loaded = state.mapper, state.dict
+    keys = [mapper.get_property_by_column(column).key for column in mapper.primary_key]
+    data = dict(zip(keys, state.identity or (), strict=False))
+    data |= {
+        name: loaded[name] for name in (*mapper.column_attrs.keys(), *mapper.relationships.keys()) if name in loaded
+    }
+    missing = [column.key for column in mapper.column_attrs if column.key not in data]
+    data = {name: MASK if looks_secret(name) else item for name, item in data.items()}
+    return data | {"(not loaded)": missing} if missing and state.identity else data
+
+
+def _changed_rows(cursor: Any) -> Any:
+    """A statement that gives no rows leaves a count. A cursor that has rows is read as a stream instead."""
+    if cursor.returns_rows if hasattr(cursor, "returns_rows") else cursor.description is not None:
+        return cursor
+    counts = {"rowcount": cursor.rowcount}
+    with suppress(Exception):  # Some drivers lack it, and SQLAlchemy raises for them.
+        is_insert = getattr(cursor, "is_insert", True) and cursor.rowcount == 1
+        counts |= {"lastrowid": cursor.lastrowid} if is_insert and cursor.lastrowid else {}
+    return counts
+
+
+def _process(process: Any) -> dict[str, Any]:
+    """Its command line is left out, since that is where a password would be."""
+    streams = {"stderr": process.stderr, "stdout": process.stdout}
+    return {"returncode": process.returncode} | {
+        name: output.decode(errors="replace") if isinstance(output, bytes) else output
+        for name, output in streams.items()
+        if output is not None
+    }
+
+
+def _http_response(response: Any) -> dict[str, Any]:
+    """A response of a client that the reply rules do not know. Its body is shown only if it has been read."""
+    body = getattr(response, "_body", None)
+    text = "<not read>" if body is None else body.decode(errors="replace")
+    return {"status": response.status, "reason": response.reason, "body": text}
+
+
+def _protobuf_message(message: Any) -> dict[str, Any]:
+    def content(value: Any) -> Any:
+        is_repeated = hasattr(value, "append") and not isinstance(value, Mapping)
+        return list(value) if is_repeated else value
+
+    return {field.name: content(value) for field, value in message.ListFields()}
+
+
+def _xml_element(element: Any) -> dict[str, Any]:
+    parts = {"attrib": dict(element.attrib), "text": (element.text or "").strip(), "children": list(element)}
+    return {"tag": element.tag} | {name: part for name, part in parts.items() if part}
+
+
+def _png(image: Any) -> bytes:
+    file = io.BytesIO()
+    (image if image.mode in ("1", "L", "P", "RGB", "RGBA") else image.convert("RGB")).save(file, "PNG")
+    return file.getvalue()
+
+
+def _tool_message(message: Any) -> Any:
+    """Its artifact is for the application, and not for the model."""
+    return {"isError": True, "message": message.content} if message.status == "error" else message.content
+
+
+def _command(command: Any) -> dict[str, Any]:
+    """The model reads only the tool's message. The rest of the update is the graph's own state."""
+    messages = command.update.get("messages") if isinstance(command.update, Mapping) else command.update
+    last = messages[-1] if isinstance(messages, list) and messages else None
+    said = last if isinstance(last, dict) else getattr(last, "__dict__", {})
+    if "tool_call_id" not in said:
+        return {"message": "Done."}
+    return ({"isError": True} if said.get("status") == "error" else {}) | {"message": said["content"]}
+
+
+def _tool_return(returned: Any) -> Any:
+    """Its metadata is for the application, and not for the model."""
+    return {"value": returned.return_value, "content": returned.content} if returned.content else returned.return_value
+
+
+# Classes go by (package, name), so that no library has to be installed or imported.
+_BY_CLASS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("subprocess", "CompletedProcess"): _process,
+    ("sqlalchemy", "Row"): lambda row: named_values(row._fields, row),
+    ("sqlalchemy", "RowMapping"): lambda row: named_values(row.keys(), row.values()),
+    ("slack_sdk", "SlackResponse"): lambda response: response.data,
+    ("slack_sdk", "AsyncSlackResponse"): lambda response: response.data,
+    ("aiohttp", "ClientResponse"): _http_response,
+    ("urllib3", "BaseHTTPResponse"): _http_response,
+    ("http", "HTTPResponse"): _http_response,
+    ("PIL", "Image"): _png,
+    ("mcp", "Image"): lambda image: image.data or Path(image.path).read_bytes(),
+    ("fastmcp", "Image"): lambda image: image.data or Path(image.path).read_bytes(),
+    ("langchain_core", "ToolMessage"): _tool_message,
+    ("langgraph", "Command"): _command,
+    ("pydantic_ai", "ToolReturn"): _tool_return,
+}

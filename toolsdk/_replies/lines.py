@@ -1,0 +1,122 @@
+"""What a tool's text says about the call itself: that it failed, or that it found nothing."""
+
+from __future__ import annotations
+
+import re
+from enum import IntEnum
+
+
+class Strength(IntEnum):
+    """How surely a value reports that the call failed. A write is not done at any strength."""
+
+    FAINT = 1
+    """From a read it is data, such as a line of a log or the record of a failed job."""
+    LIKELY = 2
+    """From a read it may be a report or may be data."""
+    SURE = 3
+
+
+_ERROR = (
+    r"(?:error|erreur|erro|errore|eroare|fehler|fout|fel|fejl|feil|virhe|błąd|chyba|hiba|hata|lỗi|kesalahan|ralat"
+    r"|ошибка|помилка|грешка|σφάλμα|خطأ|خطا|שגיאה|त्रुटि|ข้อผิดพลาด|错误|錯誤|出错|エラー|오류|에러)"
+)
+# A word for error counts only if a reason follows it. "Standard error: 0.03" is a measurement.
+_MEASUREMENT = r"[±+-]?(?:\d*\.\d+|\d+ ?%|0\b)[^ ]*(?: \w+)?$|none\b"
+_CODE = r" ?\(?[\w-]*\d\)?| ?[(\[][\w .-]{1,40}[)\]]"
+_REASON = rf"(?:{_CODE})? ?(?:[:：!]| [-–—] )\s*+(?!{_MEASUREMENT})(?=\S)"
+_DECORATION = re.compile(r"[\W_]{0,12}")
+_LABELLED = re.compile(rf"{_ERROR}[\]*_>]*{_REASON}|{_ERROR}[\]>] ?\S", re.I)
+_QUALIFIED = re.compile(
+    # Not "Last error: …" or "Fixed error: …", which tell of some other failure.
+    r"(?!(?:last|latest|previous|first|top|common|no|the|fix\w*|handle|log|add|on|an example|(?!un)\w+ed) )"
+    rf"(?:[\w.-]+ ){{1,3}}(?:error|exception){_REASON}|[\w.]*(?:error|exception)(?:{_REASON}|\(['\"])",
+    re.I,
+)
+_SENTENCE = re.compile(
+    r"(?:an? |there was an? )?(?:\w+ ){0,2}(?:error|exception) (?:has )?(?:occurred|happened|was encountered)"
+    r"|(?:there was an? (?:\w+ )?)?error (?:while|during|when)\b|something went wrong"
+    # "Error handling in Rust" and "Error logging enabled" name a subject, where "Error logging in: …" reports one.
+    r"|error (?:\w+ing|in|from|with|on|al|ao|en|lors)\b(?!:| (?:in|with|for|and) ).{0,200}: "
+    r"|ein fehler ist aufgetreten|fehler (?:bei|während)|une erreur|erreur lors|(?:se produjo|ha ocurrido|ocurrió) un "
+    r"error|error al |ocorreu um erro|erro ao |si è verificato un errore|errore durante|произошла ошибка|ошибка при"
+    r"|发生(?:了)?错误|エラーが発生|오류가 발생",
+    re.I,
+)
+_COMPLAINT = re.compile(
+    r"(?:sorry\W+|oops\W+)?(?:(?:i|we) (?:was |were |am |are )?)?"
+    r"(?:(?:failed|unable|not able) to|could ?n[o']t|can ?not|can't) \w"
+    r"|(?:failed|failure|fatal|échec|fehlgeschlagen) ?:"
+    r"|error (?!(?:handl|logg|report|track|monitor|check|correct)ing)\w+ing\b|(?:\w+ ){0,2}error\W*$(?<!^error)"
+    r"|(?:the )?(?:\w+ )?(?:request|search|query|lookup|fetch|call|operation|connection|command|auth\w+|login) "
+    r"(?:has )?(?:failed|timed out)|(?:[a-z]+ ){1,3}(?:failed|timed out)(?::| with | due to | because )"
+    r"|(?:permission|access) (?:is )?denied|connection (?:refused|reset)|timed? ?out\b(?! ?[:=] ?\d| is | set )"
+    r"|(?:http )?(?:[45]\d\d )?(?:unauthori[sz]ed|forbidden|not found|bad request|bad gateway|too many requests"
+    r"|service (?:temporarily )?unavailable)(?:\W*$|[:.] )|http(?: status)?:? [45]\d\d\b"
+    r"|rate limit (?:exceeded|reached)"
+    r"|invalid (?:\w+ )?(?:api key|token|credentials|input|arguments?|parameters?|request)\b|invalid [\w ]{1,30}:"
+    r"|(?:an? |the )?api key (?:is )?(?:required|missing|invalid)|no such (?:file|table|column|key)"
+    r"|(?:\w+ ){1,2}(?:['\"][^'\"]*['\"] |\S*\d\S* )?(?:was )?(?:not found|does not exist)(?:\W*$|:)"
+    r"|\w{0,12}(?:失败|失敗)(?:[:：]|しました)|无法|не удалось|no se pudo|não foi possível|impossible de ",
+    re.I,
+)
+# What happened to a payment or a job is an answer to a read. From a write, it is what happened to the write.
+_BAD_END = re.compile(
+    rf"{_ERROR}\W*$|fail(?:ed|ure)?\W*$|false$|traceback \(most recent call last\)"
+    r"|(?!mark|set |flag|no )(?:[a-z]+ ){1,3}(?<! as )(?<! to )"
+    r"(?:failed|was unsuccessful|timed out)(?:\W*$|[.,:] | to )"
+    r"|(?:the |your )?(?:card|payment|charge|transaction) (?:was )?declined|insufficient (?:funds|balance)"
+    r"|(?:\w+ ){1,3}(?:could not|couldn't) be \w|(?:\w+ ){0,3}exit(?:ed with)?(?: code| status):? -?[1-9]"
+    r"|\w{0,12}(?:失败|失敗)",
+    re.I,
+)
+_ASKS_TO_RETRY = re.compile(r"please (?:fix|try again)", re.I)
+_ENDS_WELL = re.compile(r"(?<!not )\b(?:recovered|done|succeeded|successfully|completed|(?:re)?started|info)\b", re.I)
+_NONE_FOUND = re.compile(
+    # That no errors were found is the answer to a check, and not a search that came back empty.
+    r"(?:sorry\W+)?(?:there (?:are|were|is) )?(?:no|zero|0) "
+    r"(?!(?:\w+ )?(?:error|issue|problem|warning|conflict|violation|vulnerabilit|threat|change|difference"
+    r"|failure|such))"
+    r"(?:(?:[\w-]+ ){1,4}(?:found|returned|available|match(?:ed|es|ing)?)\b|matching |results?\b|match(?:es)?\b"
+    r"|(?:records|rows|hits|data|entries|items)(?:\W*$| for | in ))|nothing (?:was )?(?:found|match)"
+    r"|(?:\w+ ){0,3}(?:found|returned) (?:no|0|zero) (?:results?|match\w*|rows|records|hits|items|files|documents)\b"
+    r"|(?:keine (?:ergebnisse|treffer)|aucun résultat|no se (?:encontraron|han encontrado)|sin resultados"
+    r"|nenhum resultado|nessun risultato|geen resultaten|ничего не найдено)\b|未找到|没有找到|无结果"
+    r"|.{0,20}見つかりませんでした|.{0,20}결과가 없습니다",
+    re.I,
+)
+_CUT_MARK = re.compile(
+    r"\b(?:content|output|results?|response) (?:\w+ ){0,5}(?:truncated|too long)\b|[\[(<]\W{0,4}truncated\b", re.I
+)
+_LONGEST_LINE = 300  # Only this much is read, so a text of any length takes the same time.
+
+
+def failure_in_text(text: str) -> Strength | None:
+    """It goes by how the first line starts."""
+    head = text[: 4 * _LONGEST_LINE].lstrip()[:_LONGEST_LINE].partition("\n")[0].rstrip()
+    line = head[_DECORATION.match(head).end() :]  # type: ignore[union-attr]
+    if _LABELLED.match(line):
+        # Capitals and brackets mark the level of a line in a log.
+        strength = Strength.FAINT if line.startswith("ERROR") or head.startswith("[") else Strength.SURE
+    elif _QUALIFIED.match(line) or _SENTENCE.match(line):
+        strength = Strength.FAINT if line.startswith("ERROR") else Strength.SURE
+    elif _COMPLAINT.match(line) or head.startswith("❌"):
+        strength = Strength.LIKELY
+    elif _BAD_END.match(line) or line.startswith("ERROR ") or (head.startswith("[") and line.startswith("ERROR")):
+        strength = Strength.FAINT
+    else:
+        return None
+    if text.endswith("\n"):  # Files and the output of commands end this way, and a tool's own sentences do not.
+        return Strength.FAINT
+    if "\n" not in text.lstrip() or _ASKS_TO_RETRY.search(last := text[-100:].rpartition("\n")[2]):
+        return strength
+    # Several lines may be one long message or a log. Only a log goes on to say that things went well after all.
+    return Strength.FAINT if _ENDS_WELL.search(last) else min(strength, Strength.LIKELY)
+
+
+def says_none_found(text: str) -> bool:
+    return len(text) <= _LONGEST_LINE and "\n" not in text and _NONE_FOUND.match(text.lstrip()) is not None
+
+
+def says_it_was_cut(text: str) -> bool:
+    """Whether a notice at either end says that a part of the text is left out."""
+    return any(_CUT_MARK.search(end) for end in (text[:100], text[-200:]))

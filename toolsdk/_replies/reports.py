@@ -1,0 +1,238 @@
+"""The one reader of failure reports: values that tell of nothing but a failure of the call that gave them.
+
+It reads the top level only. Whatever lies deeper is what the call found, even if that is somebody else's failure.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+from toolsdk._data.objects import fields_of
+from toolsdk._replies import words
+from toolsdk._replies.lines import Strength, failure_in_text
+from toolsdk._replies.statuses import is_failure
+from toolsdk._replies.wording import leaves, reports_error
+from toolsdk._replies.words import flag, meaning, number, spaced
+
+Arguments = Mapping[str, Any]
+
+_EXIT_CODES = ("returncode", "exitcode", "exitstatus")
+_FAILURE_DETAILS = ("failurecode", "failuremessage", "failurereason", "declinecode")
+_LABELS = ("result", "type")
+_SUCCESS = re.compile(r"ok|success(?:ful)?|succeeded")
+_BAD_END = re.compile(r"(?:\w+ )?(?:failed|failure)|errored|unsuccessful|timed? ?out|unauthori[sz]ed|forbidden")
+# Fields that explain a failure, and fields that a report often carries along without their being an answer.
+_EXPLANATION = re.compile(r"description|details?|body|text|content|response|stderr|(?:stack)?trace(?:back)?")
+_CONTEXT = re.compile(
+    r"type|instance|hint|help|suggest\w+|didyoumean|(?:available|valid|allowed|supported|expected|required)\w+"
+    r"|timestamp|time|path|method|url|endpoint|headers|tool(?:name)?|function|operation|action|query|request|args"
+    r"|command|cmd|recoverable|category|param|field|locations|source|duration\w*"
+)
+
+
+class Field(NamedTuple):
+    key: Any
+    name: str
+    role: str
+    value: Any
+
+
+class Report(NamedTuple):
+    strength: Strength
+    said: Any
+    """The signs of failure and their reasons, without the data beside them."""
+    status: int | None = None
+    """The 4xx or 5xx status that it gives."""
+
+
+def read_report(value: Any, arguments: Arguments) -> Report | None:
+    """The failure that an unwrapped value reports. What only echoes one of the call's `arguments` does not count."""
+    if isinstance(value, str):
+        strength = failure_in_text(value)
+        return None if strength is None or _starts_with_echo(value, arguments) else Report(strength, value)
+    if isinstance(value, dict):
+        return _read_fields(value, arguments) if any(map(_may_tell, value)) else None
+    if type(value) is tuple and len(value) == 2:  # Pairs such as `(False, "no stock")` and `({"error": …}, 400)`.
+        return Report(Strength.FAINT, value) if value[0] is False else _read_pair(*value, arguments)
+    return Report(Strength.FAINT, value) if value is False else None
+
+
+def without_echoes(data: dict[Any, Any], arguments: Arguments) -> dict[Any, Any]:
+    """The fields that tell the caller something which it did not send."""
+    sent = list(_named_values(arguments))
+    return {key: value for key, value in data.items() if not any(_echoes(key, value, *pair) for pair in sent)}
+
+
+def _read_pair(body: Any, status: Any, arguments: Arguments) -> Report | None:
+    is_reply = isinstance(body, dict) and type(status) is int and is_failure(status)
+    return _read_fields(body | {"status": status}, arguments) if is_reply else None
+
+
+def _read_fields(data: dict[Any, Any], arguments: Arguments) -> Report | None:
+    telling = [Field(key, *meaning(key), value) for key, value in data.items() if _may_tell(key)]
+    if not any(_sign(field) or field.role == "message" for field in telling) or _says_it_worked(telling):
+        return None
+    fields = [Field(key, *meaning(key), value) for key, value in without_echoes(data, arguments).items()]
+    signs = {field.key: strength for field in fields if (strength := _sign(field))}
+    fields = [field for field in fields if field.key in signs or not _is_blank(field.value)]
+    status = next((number(f.value) for f in fields if f.key in signs and is_failure(number(f.value))), None)
+    reasons = [field for field in fields if _is_reason(field, fields, status)]
+    rest = [field for field in fields if field.key not in signs and field not in reasons and not _is_context(field)]
+    # A bare `code` may be any number, so it takes a message to make it a status.
+    signs = {key: strength for key, strength in signs.items() if reasons or meaning(key)[0] != "code"}
+    said = {field.key: field.value for field in fields if field.key in signs or field in reasons}
+    if not signs:
+        return None if rest else _read_message(reasons, said)
+    strength = _weigh([field for field in fields if field.key in signs], reasons, rest, len(fields) < len(data))
+    return Report(min(strength, max(signs.values())) if _is_final(signs) else Strength.FAINT, said, status)
+
+
+def _is_final(signs: dict[Any, Strength]) -> bool:
+    """`"status": "failed"` makes the whole a record of a job, whatever error stands beside it."""
+    return not any(strength is Strength.FAINT and meaning(key)[1] == "status" for key, strength in signs.items())
+
+
+def _weigh(signs: list[Field], reasons: list[Field], rest: list[Field], has_blanks: bool) -> Strength:
+    """How surely these signs speak of the call itself, given the reasons and the `rest` of the data beside them."""
+    names = {sign.name for sign in signs}
+    if "iserror" in names and reasons:
+        return Strength.SURE
+    if not rest:
+        # By themselves, `{"ok": false}` and `{"status": 404}` may be the answer to a check.
+        is_verdict = all(sign.name == "ok" or number(sign.value) for sign in signs if sign.role != "error")
+        if reasons or any(sign.role == "error" for sign in signs) or (has_blanks and not is_verdict):
+            return Strength.SURE
+        return Strength.FAINT if is_verdict and names.isdisjoint(_EXIT_CODES) else Strength.LIKELY
+    says_no = any(sign.role == "ok" for sign in signs)
+    if says_no and any(sign.role == "error" for sign in signs):
+        return Strength.LIKELY if any(field.role in ("id", "time") for field in rest) else Strength.SURE
+    return Strength.LIKELY if "success" in names and reasons else Strength.FAINT
+
+
+def _read_message(reasons: list[Field], said: dict[Any, Any]) -> Report | None:
+    """With no sign beside it, a message that complains may as well be one that a person wrote."""
+    for text in (field.value for field in reasons if field.role == "message" and isinstance(field.value, str)):
+        if (strength := failure_in_text(text)) or words.COMPLAINT.match(spaced(text)):
+            return Report(min(strength or Strength.LIKELY, Strength.LIKELY), said)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _may_tell(key: Any) -> bool:
+    name, role = meaning(key)
+    is_named = name in (*_EXIT_CODES, *_FAILURE_DETAILS, *_LABELS)
+    return is_named or role in ("error", "ok", "notok", "status", "code", "message")
+
+
+def _sign(field: Field) -> Strength | None:
+    _, name, role, value = field
+    if not isinstance(value, str | int | dict | list | BaseException):
+        return Strength.SURE if role == "error" and _is_error_object(value) else None
+    if name in _EXIT_CODES:
+        return Strength.SURE if number(value) else None
+    if name in _FAILURE_DETAILS:
+        return Strength.FAINT if value else None
+    if role == "error":
+        return _error_sign(name, value)
+    if role in ("ok", "notok"):
+        return Strength.SURE if flag(value) is (role == "notok") else None
+    if role in ("status", "code") and is_failure(number(value)):
+        return Strength.SURE
+    if role == "status" and value is False:
+        return Strength.LIKELY
+    return _word_sign(name, value[:60]) if isinstance(value, str) and (role == "status" or name in _LABELS) else None
+
+
+def _error_sign(name: str, value: Any) -> Strength | None:
+    if not reports_error(name, value):
+        return None
+    if not isinstance(value, list):
+        return Strength.SURE
+    # A list of errors is also what a linter or a validator answers with.
+    if isinstance(value[0], dict):
+        entries = [Field(key, *meaning(key), item) for key, item in value[0].items()]
+        is_about_call = all(_is_context(entry) or _may_tell(entry.key) or entry.name == "title" for entry in entries)
+        return Strength.SURE if is_about_call else Strength.FAINT
+    return Strength.LIKELY
+
+
+@lru_cache(maxsize=1024)
+def _word_sign(name: str, value: str) -> Strength | None:
+    word = spaced(value)
+    if name in _LABELS:
+        return Strength.SURE if word == "error" else Strength.FAINT if name == "result" and word == "failed" else None
+    if words.REFUSED.fullmatch(word) and word != "denied":  # To deny a claim may be just what the tool is for.
+        return Strength.FAINT if name.endswith("state") else Strength.SURE
+    if word.endswith("failed"):
+        return Strength.FAINT if _BAD_END.fullmatch(word) else None
+    return Strength.LIKELY if _BAD_END.fullmatch(word) else None
+
+
+def _says_it_worked(fields: list[Field]) -> bool:
+    flags = [flag(field.value) for field in fields if field.role == "ok"]
+    if False in flags:
+        return False
+    return True in flags or any(
+        (field.role == "status" and isinstance(field.value, str) and _SUCCESS.fullmatch(field.value.lower()))
+        or (field.name in ("errcode", "errorcode", "errno") and number(field.value) == 0)
+        for field in fields
+    )
+
+
+def _is_reason(field: Field, fields: list[Field], status: int | None) -> bool:
+    if not isinstance(field.value, str | dict | list):
+        return False
+    if field.role in ("message", "error") or (field.name == "title" and status is not None):
+        return True
+    # `{"code": 404, "description": "Not Found"}` is an entry in a table of codes.
+    is_explained = any(_sign(other) for other in fields if other.name != "code")
+    return is_explained and _EXPLANATION.fullmatch(field.name) is not None
+
+
+def _is_context(field: Field) -> bool:
+    if field.role == "status":
+        return is_failure(number(field.value)) or bool(words.TROUBLE.search(spaced(str(field.value))))
+    if field.role in ("error", "notok", "code", "message", "warning", "meta") or field.name in _EXIT_CODES:
+        return True
+    return type(field.value) is not bool and _CONTEXT.fullmatch(field.name) is not None
+
+
+def _is_error_object(value: Any) -> bool:
+    """A measured error, such as 0.03, is data."""
+    return not isinstance(value, float | Decimal | None) and isinstance(fields_of(value), dict)
+
+
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, dict):
+        return len(value) < 10 and all(
+            item is None or (type(item) in (str, int, list) and not item) for item in value.values()
+        )
+    return value is None or (isinstance(value, str | bytes | list | tuple) and not value)
+
+
+def _named_values(arguments: Arguments) -> Iterator[tuple[str, Any]]:
+    """The first values of each argument, and of the fields and items inside it."""
+    for name, value in islice(arguments.items(), 50):
+        yield from ((meaning(name)[0], value),) if type(value) in (str, int) else leaves({name: fields_of(value)})
+
+
+def _echoes(key: Any, value: Any, sent_name: str, sent: Any) -> bool:
+    if type(value) not in (str, int, float, bool):
+        return False
+    sent = getattr(sent, "value", sent)  # It may be a member of an enum.
+    if isinstance(value, bool) != isinstance(sent, bool) or str(value) != str(sent):
+        return False
+    name, role = meaning(key)
+    # An amount of 500 does not explain a status of 500, nor does `dry_run=False` explain `"ok": false`.
+    is_verdict = role in ("status", "code", "ok", "notok") or name in _EXIT_CODES or isinstance(value, bool)
+    return not is_verdict or name in sent_name or (role == "status" == meaning(sent_name)[1])
+
+
+def _starts_with_echo(text: str, arguments: Arguments) -> bool:
+    sent = (value for _, value in _named_values(arguments) if isinstance(value, str) and " " in value)
+    return any(value in text[: len(value) + 12] and failure_in_text(value) for value in sent)

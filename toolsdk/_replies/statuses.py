@@ -1,0 +1,41 @@
+"""What a status means. Replies, clients' exceptions and returned failure reports all go by this table."""
+
+from __future__ import annotations
+
+from toolsdk._results.codes import Code
+
+SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "SEARCH", "PROPFIND", "REPORT"})
+
+NAMED_STATUSES: dict[int, Code] = {
+    400: "invalid_arguments",
+    401: "unauthorized",
+    403: "unauthorized",
+    407: "unauthorized",
+    408: "timeout",
+    420: "rate_limited",
+    422: "invalid_arguments",
+    425: "in_progress",
+    429: "rate_limited",
+    504: "timeout",
+    511: "unauthorized",
+}
+
+# The HTTP status that google/rpc/code.proto gives to each gRPC code, from OK (0) to UNAUTHENTICATED (16).
+GRPC_STATUSES = dict(enumerate((200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401)))
+
+# After a timeout, a conflict or a cancellation, the service may have done some or all of the work.
+_INCONCLUSIVE = (408, 409, 499)
+
+
+def code_of(status: int) -> Code:
+    """For a status of 400 or more."""
+    return NAMED_STATUSES.get(status, "rejected" if status < 500 else "unavailable")
+
+
+def is_failure(status: int | None) -> bool:
+    return status is not None and 400 <= status < 600
+
+
+def is_refusal(status: int | None) -> bool:
+    """Whether the service says that it did not carry the request out."""
+    return status is not None and 400 <= status < 500 and status not in _INCONCLUSIVE
