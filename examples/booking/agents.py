@@ -29,7 +29,7 @@ class PlainAgent:
         self.approved: int | None = None
 
     def call(self, tool: str, arguments: dict[str, Any]) -> str:
-        if tool not in ("find_airport", "search", "company_policy"):
+        if tool not in ("find_airport", "search", "company_policy", "baggage"):
             arguments = arguments | {"token": self.token}
         try:
             if tool == "pay" and self.approved is None:

@@ -55,6 +55,7 @@ BAD_DAY = Trip(
         ModelCall("select", {"offer_id": "PWM-QX10"}, "The model changes the case of an id"),
         ModelCall("select", OFFER),
         ModelCall("company_policy", {}),
+        ModelCall("baggage", {"cabin": "coach"}, "A function returns its failure"),
         ModelCall("price", OFFER, "The airline fails inside a 200"),
         ModelCall("hold", OFFER, "The model holds a seat that has no price"),
         ModelCall("select", OFFER),

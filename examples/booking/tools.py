@@ -37,6 +37,7 @@ from toolsdk.guards import After, From, Injected, Pinned
 
 FARE_LIMIT = 400
 """In dollars. The company lets nobody pay more without a manager's approval."""
+BAGS = {"economy": 1, "business": 2}
 OFFER_SUMMARY = ["offer_id", "departs", "price"]
 
 # The markers do nothing in a plain call. In a toolbox they are checked before the body runs.
@@ -68,6 +69,12 @@ class Desk:
     def company_policy(self) -> Any:
         """Read the company's travel policy."""
         return {"approval_needed_over": FARE_LIMIT}
+
+    def baggage(self, cabin: str) -> Any:
+        """Look up how many bags a cabin includes."""
+        if cabin not in BAGS:  # Like much existing code, it reports its failure by returning it.
+            return {"success": False, "message": f"No cabin is called {cabin}. Use {' or '.join(BAGS)}."}
+        return {"bags": BAGS[cabin]}
 
     def price(self, offer_id: OfferId, token: Token) -> Any:
         """Get the current fare of the selected offer."""
@@ -120,13 +127,14 @@ def toolbox(desk: Desk, ledger: str | Path, **policy: Any) -> Toolbox:
         tool(desk.search, effect=ReadOnly(), empty="No flights.", relax=["max_price"], view=OFFER_SUMMARY),
         tool(desk.select, effect=Reversible(undo=deselect)),
         tool(desk.company_policy, effect=ReadOnly()),
+        tool(desk.baggage, effect=ReadOnly()),
         tool(desk.price, effect=ReadOnly(), requires=[After("select", same="offer_id")]),
         tool(desk.hold, effect=Reversible(undo=release), requires=[After("price", same="offer_id")]),
         tool(desk.pay, effect=payment, requires=[After("company_policy")]),
         tool(desk.ticket, effect=Irreversible(key="hold_id"), requires=[After("pay", same="hold_id")]),
     ]
     rules = [
-        Rule("routine booking", when=lambda call: call.tool in ("pay", "ticket"), then="allow"),
-        Rule("fare limit", when=lambda call: call.tool == "pay" and quote(call)["amount"] > FARE_LIMIT, then="ask"),
+        Rule("routine booking", when=lambda call: True, then="allow", tools=["pay", "ticket"]),
+        Rule("fare limit", when=lambda call: quote(call)["amount"] > FARE_LIMIT, then="ask", tools=["pay"]),
     ]
     return Toolbox(tools, policy=Policy(rules=rules, **policy), ledger=ledger)

@@ -45,6 +45,7 @@ def test_the_demo_ends_with_one_charge_at_the_approved_price_and_leaves_no_files
     assert re.search(r"approved: +\$420 +approved: +\$465", done.stdout)
     for shown in ("scripted", "low_confidence", "max_price=200", "HTTP 200", "Did you mean", "precondition_failed"):
         assert shown in " ".join(done.stdout.split())
+    assert re.search(r'"success": false.* error rejected:', done.stdout)
     assert max(map(len, done.stdout.splitlines())) <= 80
     assert list(tmp_path.iterdir()) == []
 
