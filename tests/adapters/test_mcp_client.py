@@ -9,8 +9,9 @@ import pytest
 
 pytest.importorskip("mcp")
 
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.server import Server
+from mcp.shared.exceptions import UrlElicitationRequiredError
 
 from toolsdk import Empty, Error, Found, Irreversible, Policy, ReadOnly, Reversible, Toolbox, UsageError, sniff, tool
 from toolsdk_adapters.mcp import from_client, server
@@ -179,3 +180,61 @@ async def test_the_results_of_a_toolsdk_server_keep_their_kind():
         assert await run.acall("search", {"city": "IXL"}) == Empty("no flights", {"city": "IXL"})
         waiting = await run.acall("pay")
     assert (waiting.code, waiting.maybe_applied) == ("approval_required", False)
+
+
+async def answered_with(respond, effect=ReadOnly()):  # noqa: B008
+    async with Client(serving(respond, "it"), mode="legacy") as client:
+        return await open_run(await from_client(client, effects={"it": effect})).acall("it")
+
+
+@pytest.mark.parametrize("effect", [ReadOnly(), Irreversible()], ids=["read", "write"])
+@pytest.mark.parametrize("structured", [None, {"rows": 0}])
+async def test_a_failure_with_no_flag_is_seen(effect, structured):
+    result = await answered_with(reply("Database error: no such table", structured_content=structured), effect)
+    assert "no such table" in result.message
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"), [("No matches found", "empty"), ("", "empty"), ("[]", "empty"), ('{"error": "x"}\n', "found")]
+)
+async def test_text_that_a_server_wraps_as_content_is_read_as_text(text, kind):
+    assert (await answered_with(reply(text, structured_content={"content": text}))).kind == kind
+
+
+async def test_what_stands_beside_structured_content_is_kept():
+    result = await answered_with(reply("The index is offline", structured_content={"results": []}))
+    assert not result.conclusive and "offline" in result.reason
+    link = types.ResourceLink(uri="file:///report.pdf", name="report")
+    result = await answered_with(types.CallToolResult(content=[link], structured_content={"pages": 3}))
+    assert result.value["pages"] == 3 and "report.pdf" in result.render()
+
+
+SIGN_IN = types.ElicitRequestURLParams(message="Sign in", url="https://shop.example/auth", elicitation_id="1")
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "words"),
+    [
+        (MCPError(-32601, "No such tool"), "unknown_tool", "No such tool"),
+        (MCPError(-32602, "Bad arguments"), "invalid_arguments", "Bad arguments"),
+        (MCPError(-32602, "Output validation error"), "outcome_unknown", "Output"),
+        (MCPError(-32603, "It broke"), "outcome_unknown", "It broke"),
+        (UrlElicitationRequiredError([SIGN_IN]), "unauthorized", "shop.example/auth"),
+    ],
+)
+async def test_only_the_protocols_own_refusals_show_that_a_write_did_not_run(error, code, words):
+    async def respond(params):
+        raise error
+
+    result = await answered_with(respond, Irreversible())
+    assert (result.code, words in result.message) == (code, True)
+
+
+async def test_an_empty_cursor_is_not_the_end_and_names_that_differ_by_a_dot_stay_apart():
+    async def list_tools(ctx, params):
+        name = "user.get" if params is None or params.cursor is None else "user_get"
+        return types.ListToolsResult(tools=[types.Tool(name=name, input_schema=SCHEMA)], next_cursor="")
+
+    async with Client(Server("other", on_list_tools=list_tools)) as client:
+        dotted, plain = effects_of(await from_client(client))
+    assert (dotted[:9], plain) == ("user_get_", "user_get")

@@ -47,7 +47,10 @@ _BY_NAME: list[tuple[str, Code]] = [
         r"(?:FileExists|IsADirectory|NotADirectory|CalledProcess|Integrity|Programming|Tool)(?:Error|Exception)",
         "rejected",
     ),
-    (r"SMTP(?:Recipients|Sender)Refused", "rejected"),
+    (
+        r"SMTP(?:Recipients|Sender)Refused|(?:Response|Field|\w*Command)Error|(?:Bad|Invalid)(?!Gateway)[A-Z]\w*",
+        "rejected",
+    ),
 ]
 # SQLSTATE, from the SQL standard: a whole code, or the class in its first two characters.
 _BY_SQLSTATE: dict[str, Code] = {
@@ -73,7 +76,8 @@ def read_exception(error: Exception, reading: bool | None) -> AnyResult | None:
     if code is None:
         return None
     wait = attribute(error, "retry_after")
-    return Error(code, describe(error), retry_after=wait if type(wait) in (int, float) and 0 <= wait < 1e12 else None)
+    wait = wait if type(wait) in (int, float) and 0 <= wait < 1e12 else None
+    return Error(code, describe(error), maybe_applied=not reading, retry_after=wait)
 
 
 def attribute(holder: Any, *names: str) -> Any:
@@ -168,5 +172,7 @@ def _from_name(error: Exception) -> Code | None:
         names += class_names(reason)
     if "NewConnectionError" in names:  # In urllib3 it is a kind of timeout, for the sake of old programs.
         return "unavailable"
+    if "ValidationError" in names and not type(error).__module__.startswith("pydantic"):
+        return "invalid_arguments"  # Pydantic's more often means that a service sent what the tool did not expect.
     code = next((code for pattern, code in _BY_NAME if any(re.fullmatch(pattern, name) for name in names)), None)
     return code or ("unavailable" if attribute(error, "errno") in _NO_ROUTE else None)

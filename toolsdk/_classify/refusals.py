@@ -38,7 +38,7 @@ def refusals(error: Exception) -> Error | None:
     """
     link: BaseException | None = error
     for _ in range(_LONGEST_CHAIN):
-        if not isinstance(link, Exception) or _was_repeated(link):
+        if not isinstance(link, Exception) or isinstance(link, ExceptionGroup) or _was_repeated(link):
             return None
         result = read_exception(link, reading=False)
         if _never_opened(link):

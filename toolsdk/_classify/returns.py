@@ -23,8 +23,10 @@ BUILT_IN = frozenset({list, int, float, bool, tuple, type(None), dict, str})
 class Drained(NamedTuple):
     """What a generator, a cursor or a lazy query gave before it ended, was cut at the cap, or raised."""
 
-    items: list[Any]
-    cut: bool = False
+    items: Any
+    """A list, or the dict that held the stream, with a list in its place."""
+    cut: str = ""
+    """A sentence, if there was more."""
     error: Exception | None = None
     query: Any = None
     """A lazy query can be read again, so the caller gets it back in place of its rows."""
@@ -149,7 +151,7 @@ def _from_stream(stream: Drained, spec: ToolSpec, args: Mapping[str, Any]) -> An
         return result
     why = f"It failed after {len(stream.items)} items: {describe(stream.error)}" if stream.error else None
     if isinstance(result, Found):
-        return noted(result, why or f"Only the first {len(stream.items)} items were read.", partial=True)
+        return noted(result, why or stream.cut, partial=True)
     return changed(result, conclusive=False) if isinstance(result, Empty) else result
 
 

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import io
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+from enum import Enum
 from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel
 
@@ -18,7 +23,10 @@ from toolsdk._data.secrets import MASK, looks_secret
 from toolsdk._data.walk import TABLE_LIBRARIES, from_table, named_values
 
 _CONVERTERS = ("to_dict", "as_dict", "asdict", "toDict")
-_PAYLOAD = re.compile(r"_+(?:raw_?data|raw|data|attrs|attributes|properties|info|json)_*", re.I)
+# Any other iterable is left alone: reading it might use it up, or never end.
+_LAZY_QUERY = re.compile(r"\w*(?:Query|QuerySet|Pager|PaginatedList|ResourceCollection|LazyFrame)|Page")
+# Where thin wrappers keep the service's answer.
+_PAYLOAD = re.compile(r"_+(?:raw_?data|raw|data|body|attrs|attributes|properties|info|json)_*|raw|attrs", re.I)
 _PLUMBING = re.compile(r"\w*(?:client|session|connection|requester|manager|transport|logger|engine)|conn|db|api|http")
 _FLAT = (str, int, float, bool, type(None), list, dict, tuple)
 
@@ -27,9 +35,12 @@ class Record(dict[str, Any]):
     """The stored fields of an object. Code that was written for the object can still say `value.id`, or `row[0]`."""
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self:
+        # Clients give `Id` as `id` and `createdAt` as `created_at`, and Django gives `id` as `pk`.
+        wanted = "id" if name == "pk" else name.replace("_", "")
+        alike = (key for key in self if not name.startswith("_") and str(key).lower() == wanted)
+        if (key := name if name in self else next(alike, None)) is None:
             raise AttributeError(f"{name!r} is not among the stored fields of this object: {', '.join(map(str, self))}")
-        return _with_attributes(self[name])
+        return _with_attributes(self[key])
 
     def __missing__(self, key: Any) -> Any:
         if type(key) is not int:
@@ -66,14 +77,18 @@ def fields_of(value: Any) -> Any:
     return (is_custom and not isinstance(value, str | int | type | BaseException) and attributes(value)) or value
 
 
+def is_lazy_query(kind: type) -> bool:
+    """Whether objects of this class fetch their rows when they are read, and can be read more than once."""
+    is_data = issubclass(kind, list | tuple | str | Mapping | BaseModel)
+    can_be_read = hasattr(kind, "__iter__") or hasattr(kind, "collect")
+    return can_be_read and not is_data and any(_LAZY_QUERY.fullmatch(base.__name__) for base in kind.__mro__)
+
+
 def attributes(value: Any) -> dict[str, Any]:
     """The data of an object of no known shape. No property is called, since it may send a request."""
-    state = object.__getstate__(value)  # Its `__dict__`, or that and its slots.
-    parts: Any = state if isinstance(state, tuple) else (state,)
-    held = {name: item for part in parts if part for name, item in part.items() if not callable(item)}
-    for name, item in held.items():
-        if _PAYLOAD.fullmatch(name) and isinstance(item, dict) and item:
-            return dict(item)
+    held = _state(value)
+    if payload := _payload(held):
+        return payload
     public = {name: item for name, item in held.items() if not name.startswith("_")}
     public |= {name[1:]: item for name, item in held.items() if _is_behind_property(value, name)}
     return {name: item for name, item in public.items() if type(item) in _FLAT or not _PLUMBING.fullmatch(name)}
@@ -84,20 +99,38 @@ def outline(value: Any) -> Any:
     kind: Any = type(value)
     if isinstance(value, BaseException):
         return repr(value)
-    if isinstance(value, Iterator | io.IOBase):
+    if isinstance(value, Iterator | io.IOBase) or is_lazy_query(kind):
         return f"<{kind.__name__}, not read>"
-    held, words = attributes(value), ""
+    held = attributes(value)
     is_record = kind is SimpleNamespace or hasattr(kind, "__attrs_attrs__") or hasattr(kind, "__fields__")
-    is_flat = all(type(item) in _FLAT and not _is_behind_property(value, f"_{name}") for name, item in held.items())
+    # A class that can put itself in words, and whose attributes are more objects, is a node of some tree or graph.
+    is_flat = all(_is_flat(item) and not _is_behind_property(value, f"_{name}") for name, item in held.items())
     if not held or not (is_record or is_flat or kind.__str__ is object.__str__):
         words = str(value)
-    is_repr = " at 0x" in words or (held and kind.__name__ in words[:100])
-    if words and not is_repr:
-        return words
+        if " at 0x" not in words and not (held and (kind.__name__ in words[:100] or words.startswith("{"))):
+            return words
     # Masking looks only inside dicts, and a client's headers are another kind of mapping.
-    return {
-        name: dict(item) if isinstance(item, Mapping) else item for name, item in held.items()
-    } or f"<{kind.__name__}>"
+    held = {name: dict(item) if isinstance(item, Mapping) else item for name, item in held.items()}
+    return held or f"<{kind.__name__}>"
+
+
+def _state(value: Any) -> dict[str, Any]:
+    state = object.__getstate__(value)  # Its `__dict__`, or that and its slots.
+    parts: Any = state if isinstance(state, tuple) else (state,)
+    return {name: item for part in parts if part for name, item in part.items() if not callable(item)}
+
+
+def _payload(state: dict[str, Any]) -> dict[str, Any] | None:
+    """A public `raw` or `attrs` is the payload only if no other data stands beside it."""
+    others = [name for name, item in state.items() if item is not None and _is_flat(item) and not name.startswith("_")]
+    for name, item in state.items():
+        if _PAYLOAD.fullmatch(name) and isinstance(item, dict) and item and (name.startswith("_") or others == [name]):
+            return dict(item)
+    return None
+
+
+def _is_flat(value: Any) -> bool:
+    return isinstance(value, (*_FLAT, Decimal, date, UUID, Enum))
 
 
 def _is_behind_property(value: Any, name: str) -> bool:
@@ -123,6 +156,8 @@ def _reader(kind: type) -> Callable[[Any], Any] | None:
         return None
     if hasattr(kind, "fetchone"):
         return _changed_rows
+    if hasattr(kind, "__fspath__"):
+        return os.fspath
     if hasattr(kind, "ListFields"):
         return _protobuf_message
     if hasattr(kind, "tag") and hasattr(kind, "itertext"):
@@ -150,8 +185,7 @@ def _changed_rows(cursor: Any) -> Any:
         return cursor
     counts = {"rowcount": cursor.rowcount}
     with suppress(Exception):  # Some drivers lack it, and SQLAlchemy raises for them.
-        is_insert = getattr(cursor, "is_insert", True) and cursor.rowcount == 1
-        counts |= {"lastrowid": cursor.lastrowid} if is_insert and cursor.lastrowid else {}
+        counts |= {"lastrowid": cursor.lastrowid} if cursor.rowcount == 1 and cursor.lastrowid else {}
     return counts
 
 
@@ -218,6 +252,8 @@ _BY_CLASS: dict[tuple[str, str], Callable[[Any], Any]] = {
     ("sqlalchemy", "RowMapping"): lambda row: named_values(row.keys(), row.values()),
     ("slack_sdk", "SlackResponse"): lambda response: response.data,
     ("slack_sdk", "AsyncSlackResponse"): lambda response: response.data,
+    ("elastic_transport", "ApiResponse"): lambda response: response.body,
+    ("os", "stat_result"): lambda stat: {name: getattr(stat, name) for name in dir(stat) if name.startswith("st_")},
     ("aiohttp", "ClientResponse"): _http_response,
     ("urllib3", "BaseHTTPResponse"): _http_response,
     ("http", "HTTPResponse"): _http_response,

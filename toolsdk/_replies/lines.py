@@ -44,7 +44,8 @@ _SENTENCE = re.compile(
 )
 _COMPLAINT = re.compile(
     r"(?:sorry\W+|oops\W+)?(?:(?:i|we) (?:was |were |am |are )?)?"
-    r"(?:(?:failed|unable|not able) to|could ?n[o']t|can ?not|can't) \w"
+    r"(?:(?:failed|unable|not able) to|could ?n[o']t|can ?not|can't) (?-i:[^A-Z])"
+    r"|(?:\w+ ){1,3}(?:was ?n[o']t able to|encountered an error)|not authenticated\b"
     r"|(?:failed|failure|fatal|échec|fehlgeschlagen) ?:"
     r"|error (?!(?:handl|logg|report|track|monitor|check|correct)ing)\w+ing\b|(?:\w+ ){0,2}error\W*$(?<!^error)"
     r"|(?:the )?(?:\w+ )?(?:request|search|query|lookup|fetch|call|operation|connection|command|auth\w+|login) "
@@ -53,9 +54,11 @@ _COMPLAINT = re.compile(
     r"|(?:http )?(?:[45]\d\d )?(?:unauthori[sz]ed|forbidden|not found|bad request|bad gateway|too many requests"
     r"|service (?:temporarily )?unavailable)(?:\W*$|[:.] )|http(?: status)?:? [45]\d\d\b"
     r"|rate limit (?:exceeded|reached)"
-    r"|invalid (?:\w+ )?(?:api key|token|credentials|input|arguments?|parameters?|request)\b|invalid [\w ]{1,30}:"
+    r"|invalid (?:\w+ )?(?:api key|token|credentials|input|arguments?|parameters?|request)\b"
+    r"|invalid [\w ]{1,30}(?<!ed):"
     r"|(?:an? |the )?api key (?:is )?(?:required|missing|invalid)|no such (?:file|table|column|key)"
-    r"|(?:\w+ ){1,2}(?:['\"][^'\"]*['\"] |\S*\d\S* )?(?:was )?(?:not found|does not exist)(?:\W*$|:)"
+    r"|(?:\w+ ){1,3}(?:['\"][^'\"]*['\"] |\S*\d\S* )?(?:was )?(?:not found|does not exist)"
+    r"(?:\W*$|:| (?:at|for) )"
     r"|\w{0,12}(?:失败|失敗)(?:[:：]|しました)|无法|не удалось|no se pudo|não foi possível|impossible de ",
     re.I,
 )
@@ -65,6 +68,7 @@ _BAD_END = re.compile(
     r"|(?!mark|set |flag|no )(?:[a-z]+ ){1,3}(?<! as )(?<! to )"
     r"(?:failed|was unsuccessful|timed out)(?:\W*$|[.,:] | to )"
     r"|(?:the |your )?(?:card|payment|charge|transaction) (?:was )?declined|insufficient (?:funds|balance)"
+    r"|(?:\w+ ){0,2}not (?:sent|saved|created|updated|deleted|booked|paid)\b|no \w+ found (?:with|for) "
     r"|(?:\w+ ){1,3}(?:could not|couldn't) be \w|(?:\w+ ){0,3}exit(?:ed with)?(?: code| status):? -?[1-9]"
     r"|\w{0,12}(?:失败|失敗)",
     re.I,
@@ -76,7 +80,7 @@ _NONE_FOUND = re.compile(
     r"(?:sorry\W+)?(?:there (?:are|were|is) )?(?:no|zero|0) "
     r"(?!(?:\w+ )?(?:error|issue|problem|warning|conflict|violation|vulnerabilit|threat|change|difference"
     r"|failure|such))"
-    r"(?:(?:[\w-]+ ){1,4}(?:found|returned|available|match(?:ed|es|ing)?)\b|matching |results?\b|match(?:es)?\b"
+    r"(?:(?:[\w-]+ ){1,6}(?:found|returned|available|match(?:ed|es|ing)?)\b|matching |results?\b|match(?:es)?\b"
     r"|(?:records|rows|hits|data|entries|items)(?:\W*$| for | in ))|nothing (?:was )?(?:found|match)"
     r"|(?:\w+ ){0,3}(?:found|returned) (?:no|0|zero) (?:results?|match\w*|rows|records|hits|items|files|documents)\b"
     r"|(?:keine (?:ergebnisse|treffer)|aucun résultat|no se (?:encontraron|han encontrado)|sin resultados"

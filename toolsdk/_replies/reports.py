@@ -24,8 +24,13 @@ Arguments = Mapping[str, Any]
 _EXIT_CODES = ("returncode", "exitcode", "exitstatus")
 _FAILURE_DETAILS = ("failurecode", "failuremessage", "failurereason", "declinecode")
 _LABELS = ("result", "type")
+# Flags that say whether the thing was done. In a record with an identity they are its own state.
+_DONE_FLAGS = ("sent", "created", "saved", "updated", "deleted", "booked", "paid", "applied", "executed")
+_TURNED_DOWN = ("declined", "rejected", "denied", "refused")
 _SUCCESS = re.compile(r"ok|success(?:ful)?|succeeded")
-_BAD_END = re.compile(r"(?:\w+ )?(?:failed|failure)|errored|unsuccessful|timed? ?out|unauthori[sz]ed|forbidden")
+_BAD_END = re.compile(
+    r"(?:\w+ )?(?:failed|failure)|errored|unsuccessful|timed? ?out|unauthori[sz]ed|forbidden|not found"
+)
 # Fields that explain a failure, and fields that a report often carries along without their being an answer.
 _EXPLANATION = re.compile(r"description|details?|body|text|content|response|stderr|(?:stack)?trace(?:back)?")
 _CONTEXT = re.compile(
@@ -77,7 +82,8 @@ def _read_fields(data: dict[Any, Any], arguments: Arguments) -> Report | None:
     telling = [Field(key, *meaning(key), value) for key, value in data.items() if _may_tell(key)]
     if not any(_sign(field) or field.role == "message" for field in telling) or _says_it_worked(telling):
         return None
-    fields = [Field(key, *meaning(key), value) for key, value in without_echoes(data, arguments).items()]
+    told = without_echoes(data, {**arguments, "id": data.get("id")} if "jsonrpc" in data else arguments)
+    fields = [Field(key, *meaning(key), value) for key, value in told.items()]
     signs = {field.key: strength for field in fields if (strength := _sign(field))}
     fields = [field for field in fields if field.key in signs or not _is_blank(field.value)]
     status = next((number(f.value) for f in fields if f.key in signs and is_failure(number(f.value))), None)
@@ -87,9 +93,15 @@ def _read_fields(data: dict[Any, Any], arguments: Arguments) -> Report | None:
     signs = {key: strength for key, strength in signs.items() if reasons or meaning(key)[0] != "code"}
     said = {field.key: field.value for field in fields if field.key in signs or field in reasons}
     if not signs:
-        return None if rest else _read_message(reasons, said)
+        is_turned_down = reasons and rest and all(_is_turned_down(field) for field in rest)
+        return Report(Strength.FAINT, said) if is_turned_down else None if rest else _read_message(reasons, said)
     strength = _weigh([field for field in fields if field.key in signs], reasons, rest, len(fields) < len(data))
     return Report(min(strength, max(signs.values())) if _is_final(signs) else Strength.FAINT, said, status)
+
+
+def _is_turned_down(field: Field) -> bool:
+    is_word = field.role == "status" and isinstance(field.value, str)
+    return field.value.lower() in _TURNED_DOWN if is_word else field.name in _DONE_FLAGS and field.value is False
 
 
 def _is_final(signs: dict[Any, Strength]) -> bool:

@@ -2,38 +2,39 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterable, Iterable, Iterator
 from contextlib import closing, nullcontext, suppress
 from functools import lru_cache
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, Literal
 
-from pydantic import BaseModel
-
 from toolsdk._classify.returns import BUILT_IN, Drained
-from toolsdk._data.objects import opened
+from toolsdk._data.objects import is_lazy_query, opened
 
 MAX_ITEMS = 10_000
 MAX_QUERY_ROWS = 1_000  # These are fetched only for the model, and each page may be a request.
 
-# Any other iterable is left alone: reading it might use it up, or never end.
-_LAZY_QUERY = re.compile(r"\w*(?:Query|QuerySet|Pager|PaginatedList|ResourceCollection)")
-
 
 def finished(value: Any) -> Any:
-    """Streams and queries become `Drained`. Any other value is given back."""
+    """Streams and queries become `Drained`, also as the fields of a dict. Any other value is given back."""
+    kind = type(value)
+    if kind is dict:
+        return value if BUILT_IN.issuperset(map(type, value.values())) else _finish_fields(value)
+    if kind is list and value and type(value[0]) not in BUILT_IN and hasattr(type(value[0]), "_sa_class_manager"):
+        for row in value[:MAX_QUERY_ROWS]:
+            _reload(row)
+    return value if kind in BUILT_IN else _finish(value)
+
+
+def _finish(value: Any) -> Any:
     kind: type = type(value)
-    if kind in BUILT_IN:
-        if kind is list and value and type(value[0]) not in BUILT_IN and hasattr(type(value[0]), "_sa_class_manager"):
-            for row in value[:MAX_QUERY_ROWS]:
-                _reload(row)
-        return value
     match _laziness(kind):
         case "row":
             _reload(value)
-        case "query" if isinstance(value, Iterable):
-            return _first_page(value) if hasattr(kind, "_couldGrow") else _drain(value, MAX_QUERY_ROWS, query=value)
+        case "query" if hasattr(kind, "_couldGrow"):
+            return _first_page(value)
+        case "query":
+            return _drain(_rows_of(value), MAX_QUERY_ROWS, query=value)
         case "stream" if opened(value) is not value:  # It holds its data, and iterating asks for further pages.
             pass
         case "stream" if isinstance(value, Iterator):
@@ -41,6 +42,27 @@ def finished(value: Any) -> Any:
         case "stream" if not isinstance(value, AsyncIterable):
             return _drain(iter(value.fetchone, None), MAX_ITEMS)
     return value
+
+
+def _finish_fields(fields: dict[Any, Any]) -> Any:
+    """For `{"orders": Order.objects.all()}`. The caller gets its own dict back, unless a stream in it is now spent."""
+    drained = {key: part for key, value in fields.items() if type(part := _finish(value)) is Drained}
+    if not drained:
+        return fields
+    if failed := next((part for part in drained.values() if part.error is not None), None):
+        return Drained([], error=failed.error)
+    cut = " ".join(f"{key}: {part.cut}" for key, part in drained.items() if part.cut)
+    query = fields if all(part.query is not None for part in drained.values()) else None
+    return Drained(fields | {key: part.items for key, part in drained.items()}, cut, query=query)
+
+
+def _rows_of(query: Any) -> Iterator[Any]:
+    """It is a generator, so that a query which fails as it starts does so where failures are caught."""
+    yield from query.head(MAX_QUERY_ROWS + 1).collect().to_dicts() if hasattr(type(query), "collect") else query
+
+
+def _only(items: list[Any]) -> str:
+    return f"Only the first {len(items)} items were read."
 
 
 def is_async_stream(value: Any) -> bool:
@@ -57,7 +79,7 @@ async def adrain(stream: Any) -> Drained:
             if len(items) == limit:
                 if isinstance(stream, AsyncGeneratorType):
                     await stream.aclose()
-                return Drained(items, cut=True, query=query)
+                return Drained(items, cut=_only(items), query=query)
             items.append(item)
     except Exception as error:
         return Drained(items, error=error, query=query)
@@ -68,11 +90,11 @@ async def adrain(stream: Any) -> Drained:
 def _laziness(kind: type) -> Literal["row", "query", "stream"] | None:
     if hasattr(kind, "_sa_class_manager"):
         return "row"
-    if issubclass(kind, Sequence | Mapping | BaseModel) or hasattr(kind, "read"):  # A file stays open for its caller.
+    if hasattr(kind, "read"):  # A file stays open for its caller.
         return None
     if any(hasattr(kind, name) for name in ("__next__", "__anext__", "fetchone")):
         return "stream"
-    return "query" if any(_LAZY_QUERY.fullmatch(base.__name__) for base in kind.__mro__) else None
+    return "query" if is_lazy_query(kind) else None
 
 
 def _drain(stream: Iterable[Any], limit: int, query: Any = None) -> Drained:
@@ -82,7 +104,7 @@ def _drain(stream: Iterable[Any], limit: int, query: Any = None) -> Drained:
             if len(items) == limit:
                 if isinstance(stream, GeneratorType):
                     stream.close()
-                return Drained(items, cut=True, query=query)
+                return Drained(items, cut=_only(items), query=query)
             items.append(item)
     except Exception as error:
         return Drained(items, error=error, query=query)
@@ -97,7 +119,7 @@ def _first_page(listing: Any) -> Drained:
         items += known or (listing._grow() if listing._couldGrow() else [])
     except Exception as error:
         return Drained(items, error=error, query=listing)
-    return Drained(items, cut=listing._couldGrow(), query=listing)
+    return Drained(items, cut=_only(items) if listing._couldGrow() else "", query=listing)
 
 
 def _reload(row: Any) -> None:
