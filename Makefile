@@ -27,10 +27,11 @@ test-lowest:
 	$(INSTALL) --group test-core
 	$(BIN)/python -m pytest --numprocesses auto --dist loadfile tests/core tests/replies tests/planning tests/testing tests/cli
 
-# AIRLINE_RUNS=path/to/runs.jsonl adds the replay of recorded runs.
+# AIRLINE_RUNS=runs.jsonl adds the replay of recorded runs, and RECORDED="outputs.jsonl replies.jsonl" scores those.
 bench: $(VENV)/bench.installed
-	for name in reliability overhead scale faults kills replies long_trace; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in reliability overhead scale faults kills replies reading long_trace; do $(BIN)/python -m benchmarks.$$name || exit; done
 	$(if $(AIRLINE_RUNS),$(BIN)/python -m benchmarks.replay $(AIRLINE_RUNS))
+	$(if $(RECORDED),$(BIN)/python -m benchmarks.recorded $(RECORDED))
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -8,7 +8,6 @@ Then, with the path of another checkout, ordinary reads here as a ratio to the s
 
 import gc
 import json
-import statistics
 import subprocess
 import sys
 import time
@@ -47,26 +46,29 @@ RESULTS = {
 
 ORDINARY_READS = """
 import json, tempfile, time
+from pydantic import create_model
 from toolsdk import ReadOnly, Toolbox, tool
 row = {"id": 7, "status": "open", "title": "A lamp", "tags": [], "price": 40}
 values = {"One row in a list": [row], "A record": row, "A sentence": "It is sunny in Oslo.",
-          "JSON text": json.dumps(row), "100 rows": [row] * 100}
+          "JSON text": json.dumps(row), "100 rows": [row] * 100,
+          "A page": {"success": True, "items": [row] * 3, "total": 3},
+          "A model": create_model("Row", **{name: type(value) for name, value in row.items()})(**row)}
 def best(call, count):
     def batch(start):
         began = time.perf_counter()
         for number in range(start, start + count):
             call(origin="DEL", number=number)
         return (time.perf_counter() - began) / count
-    return min(batch(n * count) for n in range(5))
+    return min(batch(n * count) for n in range(40))
 times = {}
 with tempfile.TemporaryDirectory() as folder:
     for name, value in values.items():
         def search(origin: str, number: int, limit: int = 10):
             return value
         read = tool(search, effect=ReadOnly(), polls=True)
-        times[f"{name}, outside a run"] = best(read, 2000)
+        times[f"{name}, outside a run"] = best(read, 250)
         with Toolbox([read], ledger=f"{folder}/{len(times)}.db").run("bench"):
-            times[f"{name}, in a run"] = best(read, 60)
+            times[f"{name}, in a run"] = best(read, 8)
 print(json.dumps(times))
 """
 
@@ -85,7 +87,11 @@ def seconds(value, **options):
 
 
 def growth():
-    ways = {"read": {"effect": ReadOnly()}, "sniff": {"effect": ReadOnly(), "classify": sniff}, "write": {"effect": WRITE}}
+    ways = {
+        "read": {"effect": ReadOnly()},
+        "sniff": {"effect": ReadOnly(), "classify": sniff},
+        "write": {"effect": WRITE},
+    }
     print(f"{'Seconds at 1 and 10 MB, and their ratio':40}" + "".join(f"{way:>22}" for way in ways))
     for name, make in RESULTS.items():
         small, large = make(1_000_000), make(10_000_000)
@@ -95,14 +101,16 @@ def growth():
 
 def against(other):
     def measure(checkout):
-        return json.loads(subprocess.check_output([sys.executable, "-c", ORDINARY_READS], cwd=checkout))
+        return json.loads(
+            subprocess.check_output([sys.executable, "-c", ORDINARY_READS], cwd=checkout, stderr=subprocess.DEVNULL)
+        )
 
     rounds = [(measure(Path(__file__).parent.parent), measure(other)) for _ in range(9)]
     print(f"\n{'An ordinary read':40}{'here, µs':>10}{'there, µs':>11}{'ratio':>7}")
     for name in rounds[0][0]:
         here, there = ([times[side][name] for times in rounds] for side in (0, 1))
-        ratio = statistics.median(a / b for a, b in zip(here, there, strict=True))
-        print(f"{name:40}{statistics.median(here) * 1e6:10.1f}{statistics.median(there) * 1e6:11.1f}{ratio:7.2f}")
+        # Other work on the machine only ever adds time, so the fastest batch is the truest.
+        print(f"{name:40}{min(here) * 1e6:10.1f}{min(there) * 1e6:11.1f}{min(here) / min(there):7.2f}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Failures and empties that a tool returns, with no options, and data that only looks like them."""
 
+import contextlib
 import enum
 import json
+import string
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -12,6 +14,9 @@ from hypothesis import strategies as st
 
 from tests.support.calling import WRITE, open_run, returning, shown
 from toolsdk import Found, Irreversible, ReadOnly, Reversible, tool
+from toolsdk._classify.glance import is_plain_data
+from toolsdk._classify.values import from_read
+from toolsdk._replies import lines
 
 
 def read(value, arguments=None, **options):
@@ -312,3 +317,26 @@ values = st.recursive(
 def test_reading_any_value_never_fails_and_proves_no_absence(value):
     for result in (read(value), write(value)):
         assert "reading its answer raised" not in result.render() and not getattr(result, "conclusive", False)
+
+
+def is_missed_at_a_glance(value):
+    spec = tool(returning(value), effect=ReadOnly()).__toolsdk__
+    return is_plain_data(value, {}) and from_read(value, spec, {}) is not None
+
+
+@given(values)
+def test_the_quick_look_passes_no_value_that_reading_would_stop(value):
+    assert not is_missed_at_a_glance(value)
+    with contextlib.suppress(TypeError):  # JSON has no bytes.
+        assert not is_missed_at_a_glance(json.dumps(value))
+
+
+@pytest.mark.parametrize("pattern", ["_LABELLED", "_QUALIFIED", "_SENTENCE", "_COMPLAINT", "_NONE_FOUND"])
+@given(data=st.data())
+def test_the_quick_look_knows_a_word_of_every_phrase(pattern, data):
+    text = data.draw(
+        st.from_regex(
+            getattr(lines, pattern).pattern.replace("*+", "*"), fullmatch=True, alphabet=string.printable[:95]
+        )
+    )
+    assert not is_missed_at_a_glance(text)

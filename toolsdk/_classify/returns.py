@@ -15,7 +15,7 @@ from toolsdk._data.plain import brief
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._errors import UsageError
 from toolsdk._replies import classify, is_response
-from toolsdk._results.variants import VARIANTS, AnyResult, Empty, Error, Found, changed, marked, marks, noted
+from toolsdk._results.variants import VARIANTS, AnyResult, Empty, Error, Found, changed, found, marked, marks, noted
 
 BUILT_IN = frozenset({list, int, float, bool, tuple, type(None), dict, str})
 
@@ -97,6 +97,10 @@ def _from_data(raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
     result: AnyResult | None
     if spec.write is not None:
         result = values().from_write(raw, spec, args)
+    elif values().is_plain_data(raw, args):
+        if type(raw) is not str or spec.returns.takes_text:
+            return found(raw)
+        result = None
     elif is_empty(raw):
         result = None if raw is None and spec.is_action else values().nothing(spec)
     else:
@@ -155,16 +159,16 @@ def _from_stream(stream: Drained, spec: ToolSpec, args: Mapping[str, Any]) -> An
     return changed(result, conclusive=False) if isinstance(result, Empty) else result
 
 
-def _checked(found: Found[Any], returned: Any, spec: ToolSpec) -> AnyResult:
+def _checked(result: Found[Any], returned: Any, spec: ToolSpec) -> AnyResult:
     if spec.returns.fits(returned, strict=True):
-        return found
+        return result
     problem = f"The tool declares {spec.returns.payload} and returned {brief(returned, 500)}."
-    return noted(found, problem) if spec.write is not None else Error("invalid_output", problem)
+    return noted(result, problem) if spec.write is not None else Error("invalid_output", problem)
 
 
 def _is_stray_prose(text: str, spec: ToolSpec) -> bool:
     """Whether a tool that declares another type has returned a sentence, which is most likely an excuse."""
-    if spec.returns.payload in (Any, str) or not text.strip() or spec.returns.fits(text, strict=False):
+    if spec.returns.takes_text or not text.strip() or spec.returns.fits(text, strict=False):
         return False
     try:
         json.loads(text)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from toolsdk._classify.glance import SHORT_LIST, is_plain_data
 from toolsdk._data.plain import brief, shorten
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._replies import gaps, rules, words
@@ -18,15 +19,13 @@ from toolsdk._replies.wrappers import unwrapped
 from toolsdk._results.variants import MAX_CHARS, AnyResult, Empty, Error, Found, LowConfidence, changed
 
 _LONGEST_QUOTE = MAX_CHARS // 2
-_LARGEST_ENVELOPE = 50  # A mapping with more fields is a table.
-_SHORT_LIST = 20
 _RESULT_NAMES = ("results", "hits", "matches", "rows", "records", "documents", "searchresults")
 
 
 def from_read(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
     """For a read, or a tool of no declared effect. None means that the value is plain data."""
     data = unwrapped(value)
-    if type(data) is dict and len(data) > _LARGEST_ENVELOPE:
+    if data is not value and is_plain_data(data, args):
         return None
     report = read_report(data, args)
     if report is not None and report.strength is Strength.SURE:
@@ -64,7 +63,7 @@ def from_batch(value: Any, items: list[Any], spec: ToolSpec, args: Arguments) ->
     """A list with an outcome for each thing that was asked. A list of rows about failures is not one."""
     answers_each = any(type(sent) in (list, tuple, set) and len(sent) == len(items) for sent in args.values())
     is_write = spec.write is not None
-    if not (answers_each or is_write or len(items) <= _SHORT_LIST):
+    if not (answers_each or is_write or len(items) <= SHORT_LIST):
         return None
     failed = [item for item in items if _has_failed(item, args, answers_each=answers_each, is_write=is_write)]
     if not failed:
@@ -93,7 +92,7 @@ def hidden_gap(data: Any) -> str | None:
 def _has_failed(item: Any, args: Arguments, *, answers_each: bool, is_write: bool) -> bool:
     if isinstance(item, BaseException):
         return True
-    if not answers_each and not isinstance(item, dict):
+    if not (answers_each or (isinstance(item, dict) and (is_write or "error" in item))):
         return False
     report = read_report(unwrapped(item), args)
     return report is not None and (is_write or report.strength is Strength.SURE)

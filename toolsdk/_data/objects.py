@@ -24,7 +24,7 @@ from toolsdk._data.walk import TABLE_LIBRARIES, from_table, named_values
 
 _CONVERTERS = ("to_dict", "as_dict", "asdict", "toDict")
 # Any other iterable is left alone: reading it might use it up, or never end.
-_LAZY_QUERY = re.compile(r"\w*(?:Query|QuerySet|Pager|PaginatedList|ResourceCollection|LazyFrame)|Page")
+_LAZY_QUERY = re.compile(r"\w*(?:Query|QuerySet|Pager|PaginatedList|ResourceCollection|LazyFrame|PyRelation)|Page")
 # Where thin wrappers keep the service's answer.
 _PAYLOAD = re.compile(r"_+(?:raw_?data|raw|data|body|attrs|attributes|properties|info|json)_*|raw|attrs", re.I)
 _PLUMBING = re.compile(r"\w*(?:client|session|connection|requester|manager|transport|logger|engine)|conn|db|api|http")
@@ -77,10 +77,20 @@ def fields_of(value: Any) -> Any:
     return (is_custom and not isinstance(value, str | int | type | BaseException) and attributes(value)) or value
 
 
+@lru_cache(maxsize=1024)
+def keeps_fields_in_dict(kind: type) -> bool:
+    """Whether `fields_of` would give the `__dict__` of an object of this class, as it does for most records."""
+    if issubclass(kind, BaseModel):
+        is_plain = not kind.__pydantic_root_model__ and kind.model_config.get("extra") != "allow"
+    else:
+        is_plain = dataclasses.is_dataclass(kind) and not hasattr(kind, "__slots__")
+    return is_plain and _reader(kind) is None and not hasattr(kind, "__len__")
+
+
 def is_lazy_query(kind: type) -> bool:
     """Whether objects of this class fetch their rows when they are read, and can be read more than once."""
     is_data = issubclass(kind, list | tuple | str | Mapping | BaseModel)
-    can_be_read = hasattr(kind, "__iter__") or hasattr(kind, "collect")
+    can_be_read = hasattr(kind, "__iter__") or hasattr(kind, "collect") or hasattr(kind, "fetchall")
     return can_be_read and not is_data and any(_LAZY_QUERY.fullmatch(base.__name__) for base in kind.__mro__)
 
 

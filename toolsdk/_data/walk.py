@@ -15,6 +15,7 @@ from toolsdk._data.secrets import scrub
 MAX_DEPTH = 110  # Deeper than any accepted argument, and well inside what JSON encoders take.
 _MAX_NODES = 3_000_000  # A value that shares its parts can be small in memory and endless written out.
 _LARGEST_INT = 10**4000  # Python refuses to print much longer ones.
+_MEDIA_KEYS = frozenset({"type", "media_type", "blob"})  # A dict with one of these may be an image, to be `opened`.
 TABLE_LIBRARIES = ("numpy", "pandas", "array", "polars", "pyarrow")
 
 
@@ -45,6 +46,12 @@ class Walk:
             return self.describe("<left out: too deep or too large>")
         self._open.append(id(value))
         try:
+            if kind is list:  # These two are by far the most common, so they skip the slower checks.
+                self._nodes += len(value)
+                return self.collection([self(item) for item in value], value)
+            if kind is dict and _MEDIA_KEYS.isdisjoint(value):
+                self._nodes += len(value)
+                return self.mapping(value.items())
             return self._compound(value)
         except Exception:  # Any method of a tool's object may raise.
             return self.describe(f"<unreadable {kind.__name__}>")
@@ -84,9 +91,6 @@ class Walk:
         return scrubbed
 
     def _compound(self, value: Any) -> Any:
-        if type(value) is list:  # By far the most common, so it skips the slower checks.
-            self._nodes += len(value)
-            return self.collection([self(item) for item in value], value)
         if (data := self.opened(value)) is not value:
             return self(data)
         if isinstance(value, (dict, Mapping)):

@@ -27,6 +27,7 @@ class Returns:
         self.is_nothing = annotation is type(None)
         kinds = [kind for kind in _payloads(annotation) if keeps_none or self.is_nothing or kind is not type(None)]
         self.payload: Any = Union[tuple(kinds)] if kinds[1:] else kinds[0] if kinds else Any  # noqa: UP007 (built at run time)
+        self.takes_text = self.payload is Any or str in kinds
 
     def fits(self, value: Any, *, strict: bool) -> bool:
         try:

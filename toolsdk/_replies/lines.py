@@ -88,6 +88,15 @@ _NONE_FOUND = re.compile(
     r"|.{0,20}見つかりませんでした|.{0,20}결과가 없습니다",
     re.I,
 )
+# Any ASCII text that one of the patterns above matches has one of these words, or "err" or "exception" inside a word.
+TELLING_WORDS = (
+    *("fehler", "fout", "fel", "fejl", "feil", "virhe", "chyba", "hiba", "hata", "kesalahan", "ralat", "eroare"),
+    *("failed", "failure", "fail", "fatal", "fehlgeschlagen", "wrong", "unable", "unsuccessful", "impossible"),
+    *("not", "cannot", "t", "couldnt", "couldnot", "wasnt", "wasnot", "timed", "timeout", "timedout", "time"),
+    *("denied", "refused", "reset", "declined", "insufficient", "invalid", "unauthorized", "unauthorised", "forbidden"),
+    *("bad", "many", "unavailable", "http", "rate", "api", "traceback", "false", "exit", "exited", "null"),
+    *("no", "zero", "0", "nothing", "keine", "sin", "nenhum", "nessun", "geen"),
+)
 _CUT_MARK = re.compile(
     r"\b(?:content|output|results?|response) (?:\w+ ){0,5}(?:truncated|too long)\b|[\[(<]\W{0,4}truncated\b", re.I
 )

@@ -73,6 +73,12 @@ def without_echoes(data: dict[Any, Any], arguments: Arguments) -> dict[Any, Any]
     return {key: value for key, value in data.items() if not any(_echoes(key, value, *pair) for pair in sent)}
 
 
+def belongs_to_a_report(name: str) -> bool:
+    """Whether a field of this name, which has no role in replies, can stand in a report without being data."""
+    is_named = name in (*_FAILURE_DETAILS, *_DONE_FLAGS, "title", "result")
+    return is_named or bool(_EXPLANATION.fullmatch(name) or _CONTEXT.fullmatch(name))
+
+
 def _read_pair(body: Any, status: Any, arguments: Arguments) -> Report | None:
     is_reply = isinstance(body, dict) and type(status) is int and is_failure(status)
     return _read_fields(body | {"status": status}, arguments) if is_reply else None

@@ -288,6 +288,24 @@ class ResultError(Exception):
         self.result = result
 
 
+def found(value: T) -> Found[T]:
+    """`Found(value)` in half the time, for the path of every read. A value of any type needs no validation."""
+    result: Found[T] = object.__new__(Found)
+    _set_fields(
+        result, {"recovery": None, "kind": "found", "value": value, "partial": False, "note": None, "replayed": False}
+    )
+    _set_given(result, {"value", "partial", "note", "replayed", "recovery"})
+    _set_extra(result, None)
+    _set_private(result, None)
+    return result
+
+
+_set_fields, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+)
+
+
 def document(result: _Result) -> dict[str, Any]:
     """The JSON data behind `render()`."""
     content = result._content()
@@ -297,8 +315,8 @@ def document(result: _Result) -> dict[str, Any]:
 
 
 def marks(result: _Result) -> Marks:
-    found: Marks = result.__dict__.get("_marks", _UNMARKED)
-    return found
+    known: Marks = result.__dict__.get("_marks", _UNMARKED)
+    return known
 
 
 def data_of(result: Found[Any] | LowConfidence[Any]) -> Any:

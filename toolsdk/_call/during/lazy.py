@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from toolsdk._classify.returns import BUILT_IN, Drained
 from toolsdk._data.objects import is_lazy_query, opened
+from toolsdk._data.walk import named_values
 
 MAX_ITEMS = 10_000
 MAX_QUERY_ROWS = 1_000  # These are fetched only for the model, and each page may be a request.
@@ -58,7 +59,12 @@ def _finish_fields(fields: dict[Any, Any]) -> Any:
 
 def _rows_of(query: Any) -> Iterator[Any]:
     """It is a generator, so that a query which fails as it starts does so where failures are caught."""
-    yield from query.head(MAX_QUERY_ROWS + 1).collect().to_dicts() if hasattr(type(query), "collect") else query
+    if isinstance(query, Iterable):
+        yield from query
+    elif hasattr(type(query), "collect"):  # Polars.
+        yield from query.head(MAX_QUERY_ROWS + 1).collect().to_dicts()
+    else:  # DuckDB.
+        yield from (named_values(query.columns, row) for row in query.limit(MAX_QUERY_ROWS + 1).fetchall())
 
 
 def _only(items: list[Any]) -> str:
