@@ -22,7 +22,7 @@ WRITE = Reversible(undo=lambda call, value: None)
 
 
 def rows(size):
-    return [ROW | {"id": n} for n in range(size // len(json.dumps(ROW | {"id": 99_999})) * 98 // 100)]
+    return [ROW | {"id": n} for n in range(size // len(json.dumps(ROW | {"id": 99_999})) * 95 // 100)]
 
 
 def reply(text, media):

@@ -6,8 +6,10 @@ It reads the top level only. Whatever lies deeper is what the call found, even i
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from enum import Enum
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -69,8 +71,11 @@ def read_report(value: Any, arguments: Arguments) -> Report | None:
 
 def without_echoes(data: dict[Any, Any], arguments: Arguments) -> dict[Any, Any]:
     """The fields that tell the caller something which it did not send."""
-    sent = list(_named_values(arguments))
-    return {key: value for key, value in data.items() if not any(_echoes(key, value, *pair) for pair in sent)}
+    sent = defaultdict(list)
+    for name, value in _named_values(arguments):
+        bare = value.value if isinstance(value, Enum) else value
+        sent[_spelt(bare)].append(name)
+    return {key: value for key, value in data.items() if not _echoes(key, value, sent)}
 
 
 def belongs_to_a_report(name: str) -> bool:
@@ -88,21 +93,26 @@ def _read_fields(data: dict[Any, Any], arguments: Arguments) -> Report | None:
     telling = [Field(key, *meaning(key), value) for key, value in data.items() if _may_tell(key)]
     if not any(_sign(field) or field.role == "message" for field in telling) or _says_it_worked(telling):
         return None
-    told = without_echoes(data, {**arguments, "id": data.get("id")} if "jsonrpc" in data else arguments)
-    fields = [Field(key, *meaning(key), value) for key, value in told.items()]
-    signs = {field.key: strength for field in fields if (strength := _sign(field))}
-    fields = [field for field in fields if field.key in signs or not _is_blank(field.value)]
-    status = next((number(f.value) for f in fields if f.key in signs and is_failure(number(f.value))), None)
-    reasons = [field for field in fields if _is_reason(field, fields, status)]
-    rest = [field for field in fields if field.key not in signs and field not in reasons and not _is_context(field)]
-    # A bare `code` may be any number, so it takes a message to make it a status.
-    signs = {key: strength for key, strength in signs.items() if reasons or meaning(key)[0] != "code"}
-    said = {field.key: field.value for field in fields if field.key in signs or field in reasons}
-    if not signs:
-        is_turned_down = reasons and rest and all(_is_turned_down(field) for field in rest)
-        return Report(Strength.FAINT, said) if is_turned_down else None if rest else _read_message(reasons, said)
-    strength = _weigh([field for field in fields if field.key in signs], reasons, rest, len(fields) < len(data))
-    return Report(min(strength, max(signs.values())) if _is_final(signs) else Strength.FAINT, said, status)
+    if "jsonrpc" in data:  # Its id only repeats the request's.
+        arguments = {**arguments, "id": data.get("id")}
+    fields = [Field(key, *meaning(key), value) for key, value in without_echoes(data, arguments).items()]
+    signs = [field for field in fields if _sign(field)]
+    filled = [field for field in fields if not _is_blank(field.value)]
+    reasons = [field for field in filled if _is_reason(field, signs)]
+    if not reasons:  # A bare `code` may be any number, so it takes a reason to make it a status.
+        signs = [sign for sign in signs if sign.name != "code"]
+    said = {field.key: field.value for field in (*signs, *reasons)}
+    rest = [field for field in filled if field.key not in said and not _is_context(field)]
+    if signs:
+        strength = min(_weigh(signs, reasons, rest, has_blanks=len(filled) < len(fields)), _ceiling(signs))
+        return Report(strength, said, _status_in(signs))
+    if not rest:
+        return _read_message(reasons, said)
+    return Report(Strength.FAINT, said) if reasons and all(map(_is_turned_down, rest)) else None
+
+
+def _status_in(signs: list[Field]) -> int | None:
+    return next((status for sign in signs if is_failure(status := number(sign.value))), None)
 
 
 def _is_turned_down(field: Field) -> bool:
@@ -110,12 +120,14 @@ def _is_turned_down(field: Field) -> bool:
     return field.value.lower() in _TURNED_DOWN if is_word else field.name in _DONE_FLAGS and field.value is False
 
 
-def _is_final(signs: dict[Any, Strength]) -> bool:
-    """`"status": "failed"` makes the whole a record of a job, whatever error stands beside it."""
-    return not any(strength is Strength.FAINT and meaning(key)[1] == "status" for key, strength in signs.items())
+def _ceiling(signs: list[Field]) -> Strength:
+    """The strongest sign counts. But `"status": "failed"` makes the whole a job's record, whatever stands beside it."""
+    if any(sign.role == "status" and _sign(sign) is Strength.FAINT for sign in signs):
+        return Strength.FAINT
+    return max(_sign(sign) or Strength.FAINT for sign in signs)
 
 
-def _weigh(signs: list[Field], reasons: list[Field], rest: list[Field], has_blanks: bool) -> Strength:
+def _weigh(signs: list[Field], reasons: list[Field], rest: list[Field], *, has_blanks: bool) -> Strength:
     """How surely these signs speak of the call itself, given the reasons and the `rest` of the data beside them."""
     names = {sign.name for sign in signs}
     if "iserror" in names and reasons:
@@ -202,14 +214,13 @@ def _says_it_worked(fields: list[Field]) -> bool:
     )
 
 
-def _is_reason(field: Field, fields: list[Field], status: int | None) -> bool:
+def _is_reason(field: Field, signs: list[Field]) -> bool:
     if not isinstance(field.value, str | dict | list):
         return False
-    if field.role in ("message", "error") or (field.name == "title" and status is not None):
+    if field.role in ("message", "error") or (field.name == "title" and _status_in(signs)):
         return True
     # `{"code": 404, "description": "Not Found"}` is an entry in a table of codes.
-    is_explained = any(_sign(other) for other in fields if other.name != "code")
-    return is_explained and _EXPLANATION.fullmatch(field.name) is not None
+    return _EXPLANATION.fullmatch(field.name) is not None and any(sign.name != "code" for sign in signs)
 
 
 def _is_context(field: Field) -> bool:
@@ -239,16 +250,20 @@ def _named_values(arguments: Arguments) -> Iterator[tuple[str, Any]]:
         yield from ((meaning(name)[0], value),) if type(value) in (str, int) else leaves({name: fields_of(value)})
 
 
-def _echoes(key: Any, value: Any, sent_name: str, sent: Any) -> bool:
-    if type(value) not in (str, int, float, bool):
-        return False
-    sent = getattr(sent, "value", sent)  # It may be a member of an enum.
-    if isinstance(value, bool) != isinstance(sent, bool) or str(value) != str(sent):
+def _spelt(value: Any) -> str | bool:
+    """An id is the same as a number or as its digits, but True is not 1."""
+    return value if isinstance(value, bool) else str(value)
+
+
+def _echoes(key: Any, value: Any, sent: Mapping[str | bool, list[str]]) -> bool:
+    """`sent` has the names under which the caller sent each value."""
+    if type(value) not in (str, int, float, bool) or not (senders := sent.get(_spelt(value))):
         return False
     name, role = meaning(key)
     # An amount of 500 does not explain a status of 500, nor does `dry_run=False` explain `"ok": false`.
-    is_verdict = role in ("status", "code", "ok", "notok") or name in _EXIT_CODES or isinstance(value, bool)
-    return not is_verdict or name in sent_name or (role == "status" == meaning(sent_name)[1])
+    if role in ("status", "code", "ok", "notok") or name in _EXIT_CODES or isinstance(value, bool):
+        return any(name in sender or role == "status" == meaning(sender)[1] for sender in senders)
+    return True
 
 
 def _starts_with_echo(text: str, arguments: Arguments) -> bool:

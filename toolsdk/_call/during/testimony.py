@@ -6,7 +6,7 @@ import re
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from toolsdk._call.state import CallState
@@ -20,6 +20,12 @@ from toolsdk._results.variants import AnyResult, Empty, Error, Found, Origin, Re
 _MORE_PAGES = ("next-link", "content-range", "more-flag", "next-cursor", "total-beyond-rows", "later-pages")
 _ID = re.compile(r"^(?!v\d+$).*\d")
 _PAGING = re.compile(r"page|offset|cursor|after|before|start|skip|token|from|marker|since|next|limit|^p$", re.I)
+
+
+class Route(NamedTuple):
+    method: str
+    host: str
+    path: str
 
 
 @dataclass(eq=False)
@@ -58,9 +64,9 @@ class Testimony:
         return self.method, str(self.url), hash(self.body)
 
     @cached_property
-    def route(self) -> tuple[str, str, str]:
+    def route(self) -> Route:
         address = urlsplit(str(self.url))
-        return self.method, address.netloc, address.path
+        return Route(self.method, address.netloc, address.path)
 
     def family(self, arguments: set[str]) -> tuple[str, ...]:
         """Equal for the requests of one batch, whose paths differ at most in an id or in one of the `arguments`."""

@@ -7,6 +7,7 @@ import threading
 import time
 from typing import Any
 
+from toolsdk._call.during.fallbacks import Successes
 from toolsdk._call.during.testimony import Testimony
 from toolsdk._call.state import CallState
 from toolsdk._classify.refusals import refusals
@@ -30,8 +31,6 @@ from toolsdk._results.variants import (
 
 # Replies wait until the result needs them. Past these limits the oldest is classified, and dropped if it is clean.
 _MAX_WAITING, _MAX_WAITING_BYTES, _MAX_STREAMS, _MAX_DOUBTS = 32, 4_000_000, 256, 32
-_MAX_SUCCESSES = 1000
-_SIGN_IN = r"(?i)token|auth|log-?in|sign-?in"
 _FAILED = r"(?i)\b(?:error|fail\w*|unable|could ?n[o']t)\b"
 
 
@@ -48,8 +47,7 @@ class Witness:
         self._latest: Testimony | None = None
         self._answered_at = self._wrote_at = -1.0
         """When the latest request that worked began, and the latest unsafe one."""
-        self._successes: list[Testimony] = []
-        """The first requests that worked, without their replies. They tell a batch from a fallback."""
+        self._successes = Successes(call.args or {})
         self._may_have_written = False
         self._in_flight = 0
         self._numbers: dict[str, tuple[int, list[int]]] = {}
@@ -99,7 +97,7 @@ class Witness:
         ]
         self._latest = seen
         if worked:
-            self._successes += [seen.without_reply()] if len(self._successes) < _MAX_SUCCESSES else []
+            self._successes.add(seen)
             self._answered_at = max(self._answered_at, seen.began)
             self._wrote_at = self._wrote_at if seen.is_safe else max(self._wrote_at, seen.began)
         if not seen.is_clean:
@@ -162,7 +160,7 @@ class Witness:
                 if self._answered_at < 0:  # It may have come from a cache, or be a default that passes for data.
                     is_passed_on = _calls_it_a_success(raw, failures[-1])
                     return self._blame(failures[-1]) if is_passed_on else noted(result, failures[-1].account)
-        missing = [failure for failure in failures if self._is_missing_part(failure)]
+        missing = [failure for failure in failures if self._successes.leave_a_hole(failure)]
         lacking = missing or [gap for gap in gaps if gap.leaves_out_of(result.value)]
         return noted(result, lacking[-1].account, partial=True) if lacking and not result.partial else result
 
@@ -182,46 +180,17 @@ class Witness:
             if standing and (self._is_hollow(raw) or _admits(raw, standing[-1])):
                 return self._blame(standing[-1])
             for failure in reversed(unmet):
-                if not self._is_side_matter(failure, raw):
+                if not self._successes.wrote_in_part(failure, gave_later_receipt=self._gave(raw, after=failure)):
                     # The body says that it worked, so it may have acted in some way that no request shows.
                     blamed = self._blame(failure)
                     return blamed if self.call.spec.errors is refusals else changed(blamed, maybe_applied=True)
         lacking = unmet or [doubt for doubt in doubts if not doubt.is_safe and isinstance(doubt.result, Found)]
         return noted(result, lacking[-1].account, partial=True) if lacking and not result.partial else result
 
-    def _is_missing_part(self, failure: Testimony) -> bool:
-        """In a read. A failure that came first may have been replaced by a fallback, unless it is one of a batch."""
-        later = [each for each in self._successes if each.began > failure.began]
-        if any(each.route[2] == failure.route[2] and each.route[1] != failure.route[1] for each in later):
-            return False  # A mirror answered.
-        if failure.status == 401 and any(each.route == failure.route for each in later):
-            return False  # It signed in again.
-        return len(later) < len(self._successes) or self._has_sibling(failure)
-
     def _is_made_good(self, failure: Testimony, raw: Any) -> bool:
-        """In a write. Only another try of the same thing counts: an audit entry after a declined charge does not."""
-        if failure.method == "DELETE" and failure.status in (404, 410):
-            return True
-        if failure.status == 409 and self._gave(raw, after=failure):  # It was there already, and the tool fetched it.
-            return True
-        tries = [each for each in self._successes if each.route == failure.route]
-        is_batch = any(
-            type(value) in (list, tuple, set) and len(value) > 1 for value in (self.call.args or {}).values()
-        )
-        return failure.was_refused and not is_batch and bool(tries) and tries[0].began > failure.began
-
-    def _is_side_matter(self, failure: Testimony, raw: Any) -> bool:
-        """Whether the write happened in part, in spite of this failure."""
-        if self._has_sibling(failure):
-            return True
-        writes = [each for each in self._successes if not each.is_safe and not re.search(_SIGN_IN, each.route[2])]
-        if not writes or failure.status == 402:  # A payment that was declined is never beside the point.
-            return False
-        return writes[0].began < failure.began or self._gave(raw, after=failure)
-
-    def _has_sibling(self, failure: Testimony) -> bool:
-        arguments = {str(leaf) for leaf in _leaves(plain(self.call.args or {}))}
-        return failure.family(arguments) in (each.family(arguments) for each in self._successes)
+        is_gone = failure.method == "DELETE" and failure.status in (404, 410)
+        was_fetched = failure.status == 409 and self._gave(raw, after=failure)  # It was there already.
+        return is_gone or was_fetched or self._successes.make_good(failure)
 
     def _gave(self, raw: Any, *, after: Testimony) -> bool:
         """Whether the tool's value comes from its last request, which worked."""
