@@ -57,10 +57,12 @@ def refusal(error: MCPError) -> Error | None:
         return Error("unauthorized", f"It did not run. The user must first visit a page: {pages}")
     if error.code == types.METHOD_NOT_FOUND:
         return Error("unknown_tool", error.message)
-    # Some servers give the same code when the tool has run and its output does not fit its schema.
+    # The same code comes when the tool has run and its output does not fit, or a look-up inside it has failed.
+    is_about_call = re.search(r"(?i)\btool\b|argument|param|input|required|missing", error.message)
     is_about_output = re.search(r"(?i)output|structured ?content|result", error.message)
-    is_bad_request = error.code == types.INVALID_PARAMS
-    return Error("invalid_arguments", error.message) if is_bad_request and not is_about_output else None
+    if error.code == types.INVALID_PARAMS and is_about_call and not is_about_output:
+        return Error("invalid_arguments", error.message)
+    return None
 
 
 def _repeats(text: str, values: list[Any]) -> bool:

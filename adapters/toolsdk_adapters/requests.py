@@ -75,9 +75,10 @@ class _Reporting:
 
 
 def _never_left(error: BaseException) -> bool:
+    """urllib3 also blames the proxy when it hangs up after taking the request, so only the fault inside tells."""
     reason = getattr(error.args[0], "reason", None) if error.args else None
-    is_unconnected = isinstance(reason, ConnectTimeoutError)  # A refused connection is one of these too.
-    return is_unconnected or isinstance(error, requests.ConnectTimeout | requests.exceptions.ProxyError)
+    fault = getattr(reason, "original_error", reason)
+    return isinstance(fault, ConnectTimeoutError)  # A refused connection is one of these too.
 
 
 def _watch(response: requests.Response, exchange: Exchange) -> None:

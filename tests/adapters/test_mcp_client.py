@@ -218,6 +218,7 @@ SIGN_IN = types.ElicitRequestURLParams(message="Sign in", url="https://shop.exam
         (MCPError(-32601, "No such tool"), "unknown_tool", "No such tool"),
         (MCPError(-32602, "Bad arguments"), "invalid_arguments", "Bad arguments"),
         (MCPError(-32602, "Output validation error"), "outcome_unknown", "Output"),
+        (MCPError(-32602, "Unknown resource: receipts://1"), "outcome_unknown", "receipts"),
         (MCPError(-32603, "It broke"), "outcome_unknown", "It broke"),
         (UrlElicitationRequiredError([SIGN_IN]), "unauthorized", "shop.example/auth"),
     ],

@@ -110,17 +110,41 @@ def test_the_reason_in_the_body_outranks_the_status(server):
     assert read(lambda: CLIENTS["slack"](server.url)).code == "unauthorized"
 
 
-def test_a_refusal_after_a_retry_or_a_redirect_vouches_for_nothing(server):
+def test_a_refusal_after_a_retry_vouches_for_nothing(server):
     @tenacity.retry(stop=tenacity.stop_after_attempt(2))
     def retrying():
         CLIENTS["stripe"](server.url)
 
     answer(server, failing(500), failing(402))
-    server.on("/moved", reply(303, location="/gone"))
-    server.on("/gone", failing(404))
     assert write(retrying).code == "outcome_unknown"
     assert write(lambda: dynamo_at(server.url, retries=1).list_tables()).code == "outcome_unknown"
-    assert write(lambda: requests.post(f"{server.url}/moved").raise_for_status()).code == "outcome_unknown"
+
+
+@pytest.mark.parametrize(
+    "post",
+    [
+        with_aiohttp,
+        lambda url: httpx.post(url, verify=False, follow_redirects=True).raise_for_status(),
+        lambda url: requests.post(url).raise_for_status(),
+        lambda url: urllib.request.urlopen(url, b"{}"),
+    ],
+    ids=["aiohttp", "httpx", "requests", "urllib"],
+)
+def test_no_failure_at_the_end_of_a_redirect_is_a_refusal(server, refusing, post):
+    server.on("/", reply(303, location=refusing), reply(303, location="/receipt"))
+    server.on("/receipt", failing(403))
+    assert [write(lambda: post(server.url)).code for _ in range(2)] == ["outcome_unknown"] * 2
+
+
+def test_a_key_that_a_wrapped_failure_quotes_is_masked(server):
+    def look():
+        try:
+            httpx.get(server.url, headers={"X-Api-Key": "Zq81xW7vKp"}, verify=False).raise_for_status()
+        except httpx.HTTPError as error:
+            raise RuntimeError("No look-up") from error
+
+    server.on("/", reply(401, {"detail": "No such thing as Zq81xW7vKp"}))
+    assert read(look).message.endswith('No such thing as ***"}')
 
 
 def test_refusals_takes_what_our_client_saw_and_never_overrules_it(server):

@@ -225,6 +225,11 @@ class Ticket:
         pytest.fail("Iterating may use it up.")
 
 
+class Settings:
+    def to_dict(self):
+        return {"region": "eu", "api_key": "hunter2"}
+
+
 class Wrapper:
     def __init__(self, body):
         self._body, self.connection = body, object()
@@ -247,6 +252,7 @@ def test_a_thin_wrapper_is_read_as_the_answer_that_it_holds():
     ("value", "data"),
     [
         (Ticket(), {"number": 7, "title": "Lamp", "api_key": "***"}),
+        (Settings(), {"region": "eu", "api_key": "***"}),
         (Duration(seconds=3), {"seconds": 3}),
         (
             ElementTree.fromstring("<a n='1'><b>x</b></a>"),
@@ -254,7 +260,7 @@ def test_a_thin_wrapper_is_read_as_the_answer_that_it_holds():
         ),
         ([iter([1]), io.BytesIO()], ["<list_iterator, not read>", "<BytesIO, not read>"]),
     ],
-    ids=["custom", "protobuf", "xml", "streams"],
+    ids=["custom", "to_dict", "protobuf", "xml", "streams"],
 )
 def test_other_objects_are_never_shown_as_a_repr(value, data):
     result = call(returning(value))
@@ -287,6 +293,13 @@ def test_an_image_is_a_placeholder_in_the_text_and_survives_a_replay(picture):
     for result in (run.call("draw", {"n": 1}), run.call("draw", {"n": 1})):
         assert shown(result)["value"]["picture"].startswith(f"<image/png, {len(png())} bytes")
         assert images(result) == [("image/png", png())]
+
+
+def test_a_record_about_a_file_keeps_its_fields():
+    listed = {"name": "a.pdf", "type": "file", "mime_type": "application/pdf", "url": "/files/12345"}
+    assert shown(call(returning(listed)))["value"] == listed
+    result = call(returning({"id": 7, "media_type": "image/png", "data": png()}))
+    assert shown(result)["value"]["id"] == 7 and images(result) == [("image/png", png())]
 
 
 def test_no_image_is_sent_that_a_view_hides_or_a_provider_would_refuse():

@@ -44,7 +44,8 @@ def got(annotation, sent, *default):
 def test_null_takes_the_default_only_where_there_is_one_and_null_is_no_value():
     assert (got(int, None, 5), got(int | None, None, 5), got(int, "null", 5)) == (5, None, 5)
     assert got(list[Filter], [{"older_than_days": None}]) == [Filter()]
-    for annotation, sent in [(int, None), (dict[str, int], {"a": None}), (list[int], [None])]:
+    assert got(Nested, {"any_of": {"a": [{"older_than_days": None}]}}) == Nested(any_of={"a": [Filter()]})
+    for annotation, sent in [(int, None), (dict[str, int], {"x": None}), (list[int], [None])]:
         assert "got null" in got(annotation, sent).message
 
 
@@ -149,6 +150,16 @@ def test_of_two_names_that_look_alike_the_one_that_was_sent_is_meant():
     run = open_run(tool(lambda: ["e\u0301", "é"], name="listing", effect=ReadOnly()), show)
     run.call("listing")
     assert [run.call("show", {"name": name}).value for name in ("é", "e\u0301")] == ["é", "e\u0301"]
+
+
+def test_a_name_that_looks_different_is_another_name():
+    @tool(effect=ReadOnly())
+    def show(name: Annotated[str, From("listing")]):
+        return name
+
+    run = open_run(tool(lambda: ["m² plan"], name="listing", effect=ReadOnly()), show)
+    run.call("listing")
+    assert run.call("show", {"name": "m2 plan"}).code == "invalid_arguments"
 
 
 def test_a_schema_is_written_out_unless_it_holds_itself():

@@ -197,6 +197,10 @@ def test_a_write_may_echo_a_failure_that_it_was_asked_to_record(arguments, value
         ({"dry_run": False}, {"ok": False}),
         ({"dry_run": False}, False),
         ({"level": "error"}, {"status": "error"}),
+        ({"send_webhook": False}, {"ok": False}),
+        ({"sku": "SKU1"}, {"error": "SKU1"}),
+        ({}, "Error: none of the seats are free"),
+        ({}, "Error: 0 rows"),
     ],
 )
 def test_an_argument_that_happens_to_be_equal_excuses_nothing(arguments, value):
@@ -214,9 +218,17 @@ def test_a_status_in_a_report_gives_its_code(status, code):
     assert open_run(look).call("look").code == code
 
 
-def test_a_report_shows_nothing_that_a_view_hides():
-    result = write({"id": 1, "status": "failed", "our_margin": 42}, view=["id"])
-    assert "failed" in result.message and "our_margin" not in result.render()
+@pytest.mark.parametrize("run", [read, write])
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"id": 1, "error": "It failed", "success": False, "our_margin": 42, "details": {"our_margin": 42}},
+        {"items": [{"id": 1}], "shards": {"failed": [{"our_margin": 42}]}, "failed": [{"our_margin": 42}]},
+    ],
+)
+def test_a_report_shows_nothing_that_a_view_hides(run, value):
+    result = run(value, {"id": 1}, view=["id"])
+    assert "failed" in result.render() and "our_margin" not in result.render()
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,15 @@ def test_a_key_may_name_a_field_inside_an_argument(make_box, annotation):
     ]
 
 
+def test_a_key_is_not_lost_in_an_argument_that_has_no_fields():
+    def pay_all(orders: list[Order]): ...
+
+    with pytest.raises(UsageError, match="a list"):
+        tool(pay_all, effect=Irreversible(key="orders.id"))
+    run = open_run(tool(lambda order: "paid", name="pay", effect=Irreversible(key="order.id")), approve=yes)
+    assert run.call("pay", {"order": '{"id": "A1"}'}).code == "invalid_arguments"
+
+
 def test_a_key_field_that_validation_makes_up_is_no_key():
     def pay(order: Order):
         return "paid"

@@ -67,6 +67,15 @@ def test_a_connection_that_never_opened_did_nothing(session, refusing):
     assert (result.code, result.maybe_applied) == ("unavailable", False)
 
 
+def test_a_proxy_that_hangs_up_may_have_delivered_the_request(server, session, refusing):
+    server.on("http://shop.test/a", lambda handler: setattr(handler, "close_connection", True))
+    results = [
+        call(lambda: session.post("http://shop.test/a", proxies={"http": proxy}), WRITE)  # noqa: B023
+        for proxy in (server.url, refusing.removesuffix("/a"))
+    ]
+    assert ([result.code for result in results], len(server.seen)) == (["outcome_unknown", "unavailable"], 1)
+
+
 def test_a_read_may_not_delete(server, session):
     assert (call(lambda: session.delete(f"{server.url}/a")).code, server.seen) == ("denied", [])
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Mapping
+from types import FrameType
 from typing import Any
 
 from toolsdk._classify.clients import attribute, class_names, grpc_code, read_exception, response_of, sqlstate
@@ -38,7 +40,7 @@ def refusals(error: Exception) -> Error | None:
     """
     link: BaseException | None = error
     for _ in range(_LONGEST_CHAIN):
-        if not isinstance(link, Exception) or isinstance(link, ExceptionGroup) or _was_repeated(link):
+        if not isinstance(link, Exception) or isinstance(link, ExceptionGroup) or _had_earlier_request(link):
             return None
         result = read_exception(link, reading=False)
         if _never_opened(link):
@@ -57,8 +59,7 @@ def _vouched(error: Error) -> Error:
 
 def _was_refused(error: Exception, result: Error) -> bool:
     if (origin := marks(result).origin) is not None:
-        is_last_hop = bool(attribute(response_of(error), "history") or attribute(error, "history"))
-        is_unsure = is_last_hop or result.code == "timeout" or grpc_code(error) == _GRPC_RESOURCE_EXHAUSTED
+        is_unsure = result.code == "timeout" or grpc_code(error) == _GRPC_RESOURCE_EXHAUSTED
         return is_refusal(origin.status) and not is_unsure
     return (sqlstate(error) or "").startswith("23") or not _REFUSED.isdisjoint(class_names(error))
 
@@ -76,8 +77,19 @@ def _never_opened(error: Any) -> bool:
     return False
 
 
-def _was_repeated(error: Exception) -> bool:
-    """Whether the exception itself shows an earlier try, which may have worked."""
-    holder = attribute(error, "response")
+def _had_earlier_request(error: Exception) -> bool:
+    """Whether the exception shows an earlier try, or a redirect. Either may have carried the write out."""
+    holder = response_of(error)
     retries = holder.get("ResponseMetadata", {}).get("RetryAttempts") if isinstance(holder, Mapping) else 0
-    return bool(retries) or (attribute(attribute(error, "last_attempt"), "attempt_number") or 1) > 1
+    is_retry = bool(retries) or (attribute(attribute(error, "last_attempt"), "attempt_number") or 1) > 1
+    has_history = bool(attribute(holder, "history") or attribute(error, "history"))
+    return (
+        is_retry or has_history or any(_follows_redirect(frame) for frame, _ in traceback.walk_tb(error.__traceback__))
+    )
+
+
+def _follows_redirect(frame: FrameType) -> bool:
+    """A connection fault holds no response, so only the place where it was raised shows that a redirect led there."""
+    if frame.f_globals.get("__name__", "").startswith(("httpx", "aiohttp")):
+        return bool(frame.f_locals.get("history"))
+    return frame.f_code.co_name in ("resolve_redirects", "http_error_302")  # In requests, and in urllib.

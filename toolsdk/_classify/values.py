@@ -53,7 +53,9 @@ def from_write(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
         name, role = meaning(key)
         counts_failures = role == "failed" or name == "errors"
         if counts_failures and (number(part) or (isinstance(part, list | dict) and part)):
-            return Found(value, partial=True, note=f"A part failed ({key}: {brief(part, 300)}).")
+            return Found(
+                value, partial=True, note=f"A part failed ({key}{'' if spec.view else f': {brief(part, 300)}'})."
+            )
         if type(part) is list and (result := from_batch(value, part, spec, args)) is not None:
             return result
     return None
@@ -84,7 +86,9 @@ def hidden_gap(data: Any) -> str | None:
     if not isinstance(data, dict):
         return None
     seen = Envelope(Reply(body=data), data)
-    evidence = [sentence for find in gaps.GAPS.values() if (sentence := find(seen))]
+    found = {name: sentence for name, find in gaps.GAPS.items() if (sentence := find(seen))}
+    # The model needs a cursor to go on. What else the evidence quotes may be what the view is there to hide.
+    evidence = [said if name in gaps.MORE_PAGES else f"{said.partition(' (')[0]}." for name, said in found.items()]
     evidence += [f"A part failed ({field.key})." for field in seen.find("error")[:1] if seen.rows]
     return " ".join(evidence) or None
 

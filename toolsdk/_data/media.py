@@ -16,6 +16,11 @@ _SIGNATURES = {
     "application/pdf": rb"%PDF-",
 }
 _BLOCK_TYPES = ("image", "image_url", "input_image", "audio", "file", "document")
+_BLOCK_KEYS = (
+    *("type", "kind", "source", "image_url", "data", "base64", "blob", "mimeType", "mime_type", "media_type"),
+    *("detail", "_identifier"),
+)
+_SHORTEST_BASE64 = 100  # Many a word is valid base64.
 _DATA_URL = r"data:([\w.+/-]{1,100});base64,"
 
 
@@ -34,25 +39,32 @@ def media_in_bytes(data: bytes) -> Media | None:
     return next((Media(kind, data) for kind, start in _SIGNATURES.items() if re.match(start, data, re.S)), None)
 
 
-def media_in_block(block: dict[Any, Any]) -> Media | None:
-    """A content block as MCP, LangChain, Pydantic AI or a model provider writes it."""
+def media_in_block(block: dict[Any, Any]) -> tuple[Media, dict[Any, Any]] | None:
+    """A content block as MCP, LangChain, Pydantic AI or a model provider writes it, and any other data that it has."""
     kind = block.get("type")
     is_block = type(kind) is str and kind in _BLOCK_TYPES
-    if not (is_block or "blob" in block or ("media_type" in block and "data" in block)):
+    if not (is_block or "blob" in block or "media_type" in block):
         return None
     inner = block.get("source") or block.get("image_url")
     parts = block | inner if isinstance(inner, dict) else block
-    payload = _first(parts, "data", "base64", "blob", "url", "image_url")
-    media_type = _first(parts, "mimeType", "mime_type", "media_type")
-    if isinstance(payload, str) and (url := re.match(_DATA_URL, payload)):
-        media_type, payload = url[1], payload[url.end() :]
+    payload, media_type = _first(parts, "data", "base64", "blob"), _first(parts, "mimeType", "mime_type", "media_type")
+    url = _first(parts, "url", "image_url")
+    if start := isinstance(url, str) and re.match(_DATA_URL, url):
+        media_type, payload = start[1], url[start.end() :]
     if not isinstance(media_type, str) or media_type.startswith("text/") or not isinstance(payload, str | bytes):
+        return None
+    if isinstance(payload, str) and not is_block and len(payload) < _SHORTEST_BASE64:
         return None
     try:
         data = payload if isinstance(payload, bytes) else binascii.a2b_base64(payload, strict_mode=True)
-    except ValueError:  # It is an address, or some other text.
+    except ValueError:  # It is some other text.
         return None
-    return Media(media_type[:100], data)
+    others = {
+        key: item
+        for key, item in block.items()
+        if key not in _BLOCK_KEYS and item is not None and not (start and item is url)
+    }
+    return Media(media_type[:100], data), others
 
 
 def _first(block: dict[Any, Any], *names: str) -> Any:

@@ -19,7 +19,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from toolsdk._data.secrets import MASK, looks_secret
+from toolsdk._data.secrets import MASK, looks_secret, mask
 from toolsdk._data.walk import TABLE_LIBRARIES, from_table, named_values
 
 _CONVERTERS = ("to_dict", "as_dict", "asdict", "toDict")
@@ -172,7 +172,9 @@ def _reader(kind: type) -> Callable[[Any], Any] | None:
         return _protobuf_message
     if hasattr(kind, "tag") and hasattr(kind, "itertext"):
         return _xml_element
-    return next((method for name in _CONVERTERS if callable(method := getattr(kind, name, None))), None)
+    convert = next((method for name in _CONVERTERS if callable(method := getattr(kind, name, None))), None)
+    # What can be indexed is a service's answer, and is shown as a dict would be. Anything else may be a configuration.
+    return convert if convert is None or hasattr(kind, "__getitem__") else lambda value: mask(convert(value))
 
 
 def _mapped_row(row: Any) -> dict[str, Any]:

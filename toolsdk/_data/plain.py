@@ -84,8 +84,9 @@ class Shown(Opening):
     media: tuple[Media, ...] = ()
 
     def opened(self, value: Any) -> Any:
+        media, others = None, None
         if type(value) is dict:
-            media = media_in_block(value)
+            media, others = media_in_block(value) or (None, None)
         elif isinstance(value, bytes | bytearray):
             media = media_in_bytes(bytes(value))
         else:
@@ -93,7 +94,7 @@ class Shown(Opening):
         if media is None:
             return value
         self.media += (media,)
-        return media.placeholder
+        return others | {"data": media.placeholder} if others else media.placeholder
 
 
 def plain(value: Any, secrets: tuple[str, ...] = ()) -> Any:

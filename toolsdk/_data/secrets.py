@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -125,12 +126,16 @@ def secret_texts(values: Iterable[Any]) -> tuple[str, ...]:
 
 
 def sent_secrets(carrier: Any) -> tuple[str, ...]:
-    """The secret headers of the request behind a response or an exception. Services and libraries quote them."""
-    try:
-        values = [value for name, value in carrier.request.headers.items() if looks_secret(name)]
-        return secret_texts(part for value in values for part in (value.strip(), *value.split()[-1:]))
-    except Exception:  # It has no request.
-        return ()
+    """The secret headers of the request behind a response, an exception or its causes. Services quote them."""
+    values: list[str] = []
+    for _ in range(10):
+        with suppress(Exception):  # It has no request.
+            values += [value for name, value in carrier.request.headers.items() if looks_secret(name)]
+        if not isinstance(carrier, BaseException):
+            break
+        inner = carrier.exceptions[0] if isinstance(carrier, BaseExceptionGroup) else None
+        carrier = inner or carrier.__cause__ or carrier.__context__
+    return secret_texts(part for value in values for part in (value.strip(), *value.split()[-1:]))
 
 
 def _spellings(text: str) -> tuple[str, ...]:

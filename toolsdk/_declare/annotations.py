@@ -143,7 +143,9 @@ def missing_field(annotation: Any, path: list[str]) -> str | None:
     """Why no value of this type has a field at `path`, if none can. A plain dict may have any."""
     members = [member for member in members_of(annotation) if member is not type(None)]
     records = [fields for member in members if (fields := field_annotations(member))]
-    if not path or (len(records) < len(members) and not all(member in (str, int, float, bool) for member in members)):
+    if path and any((get_origin(member) or member) in (str, int, float, list, tuple, set) for member in members):
+        return f"what should hold {path[0]!r} may be text, a number or a list, which has no field {path[0]!r}."
+    if not path or len(records) < len(members):
         return None
     fields = {name: inner for record in records for name, inner in record.items()}
     if path[0] not in fields:

@@ -6,6 +6,7 @@ Only a value that has been refused is touched, so nothing that was valid changes
 from __future__ import annotations
 
 import json
+import re
 import unicodedata
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ from toolsdk._data.plain import decoded, is_tame
 from toolsdk._declare.validators import Invalid, Problem, Validator
 
 _MAX_LEVELS = 100
+_ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f]")
 _LEAVE_OUT = object()
 _NO_REPAIR = object()
 
@@ -23,7 +25,7 @@ def repaired(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The mended arguments, and what validation makes of them. Raises `Invalid` if mending does not help."""
     nulls: dict[tuple[str | int, ...], Problem] = {}
-    properties = cache(lambda: _named_properties(validator.schema()))
+    schema = cache(validator.schema)
     while True:
         takes_text = {problem.path[:1] for problem in problems if problem.kind == "text"}
         given, copies, mended = dict(given), set[int](), False
@@ -31,11 +33,11 @@ def repaired(
             repair = _repair(problem, takes_text=problem.path[:1] in takes_text)
             if repair is _NO_REPAIR or (place := _place_of(problem, given, copies)) is None:
                 continue
-            holder, step = place
+            holder, steps = place
             if repair is not _LEAVE_OUT:
-                holder[step], mended = repair, True
-            elif holder is given or step in properties():  # An entry of a mapping or a list has no default.
-                del holder[step]
+                holder[steps[-1]], mended = repair, True
+            elif holder is given or _is_field(steps, schema(), schema()):  # An entry of a mapping has no default.
+                del holder[steps[-1]]
                 nulls[problem.path], mended = problem, True
         if not mended:  # A null that was dropped in vain is reported as the null that it was.
             raise Invalid([nulls.get(each.path, each) if each.kind == "missing" else each for each in problems])
@@ -47,13 +49,23 @@ def repaired(
 
 def spelling(text: str) -> str:
     """Equal for texts that look alike and differ only in their Unicode form. A model cannot tell those apart."""
-    return unicodedata.normalize("NFKC", text)
+    # NFKC would also make "m²" and "m2" one name, and those are two.
+    return text if text.isascii() else _ODD_SPACES.sub(" ", unicodedata.normalize("NFC", text))
 
 
-def _named_properties(schema: Any) -> set[str]:
-    parts = schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ()
-    own = schema.get("properties", ()) if isinstance(schema, dict) else ()
-    return set(own).union(*map(_named_properties, parts))
+def _is_field(steps: list[str | int], node: Any, root: dict[str, Any]) -> bool:
+    """Whether these keys and indexes lead from `node` to a property that the schema names."""
+    if not isinstance(node, dict):
+        return False
+    alternatives = [each for keyword in ("anyOf", "oneOf", "allOf") for each in node.get(keyword, ())]
+    if len(reference := node.get("$ref", "").split("/")) == 3:
+        alternatives.append(root.get(reference[1], {}).get(reference[2]))
+    step, *rest = steps
+    named = node.get("properties", {})
+    if not rest and step in named:
+        return True
+    inner = named.get(step) or node.get("items" if isinstance(step, int) else "additionalProperties")
+    return (bool(rest) and _is_field(rest, inner, root)) or any(_is_field(steps, each, root) for each in alternatives)
 
 
 def _repair(problem: Problem, *, takes_text: bool) -> Any:
@@ -75,14 +87,16 @@ def _repair(problem: Problem, *, takes_text: bool) -> Any:
     return json.loads(got) if is_json and not takes_text else _NO_REPAIR
 
 
-def _place_of(problem: Problem, data: Any, copies: set[int]) -> tuple[Any, str | int] | None:
-    """The list or dict that holds the refused value, and its key. The caller's own on the way are copied."""
+def _place_of(problem: Problem, data: Any, copies: set[int]) -> tuple[Any, list[str | int]] | None:
+    """The list or dict that holds the refused value, and the way to that value. What is on the way is copied."""
+    steps = []
     for step in problem.path:
         if step not in (data if isinstance(data, dict) else range(len(data))):
             continue  # A union adds steps that lead nowhere.
         part = data[step]
+        steps.append(step)
         if not isinstance(part, dict | list):
-            return (data, step) if type(part) is type(problem.got) and part == problem.got else None
+            return (data, steps) if type(part) is type(problem.got) and part == problem.got else None
         if id(part) not in copies:
             part = data[step] = part.copy()
             copies.add(id(part))

@@ -144,6 +144,7 @@ GAPS = {
     "warning": warning,
     "doubt": doubt,
 }
+MORE_PAGES = ("next-link", "content-range", "more-flag", "next-cursor", "total-beyond-rows", "later-pages")
 
 
 def _is_ominous(field: Field, *, ended: bool) -> bool:

@@ -21,7 +21,7 @@ _ERROR = (
     r"|ошибка|помилка|грешка|σφάλμα|خطأ|خطا|שגיאה|त्रुटि|ข้อผิดพลาด|错误|錯誤|出错|エラー|오류|에러)"
 )
 # A word for error counts only if a reason follows it. "Standard error: 0.03" is a measurement.
-_MEASUREMENT = r"[±+-]?(?:\d*\.\d+|\d+ ?%|0\b)[^ ]*(?: \w+)?$|none\b"
+_MEASUREMENT = r"[±+-]?(?:\d*\.\d+|\d+ ?%)[^ ]*(?: \w+)?$|(?:0|none)\W*$"
 _CODE = r" ?\(?[\w-]*\d\)?| ?[(\[][\w .-]{1,40}[)\]]"
 _REASON = rf"(?:{_CODE})? ?(?:[:：!]| [-–—] )\s*+(?!{_MEASUREMENT})(?=\S)"
 _DECORATION = re.compile(r"[\W_]{0,12}")

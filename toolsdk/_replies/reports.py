@@ -29,6 +29,7 @@ _LABELS = ("result", "type")
 # Flags that say whether the thing was done. In a record with an identity they are its own state.
 _DONE_FLAGS = ("sent", "created", "saved", "updated", "deleted", "booked", "paid", "applied", "executed")
 _TURNED_DOWN = ("declined", "rejected", "denied", "refused")
+_FREE_TEXT = re.compile(r"err|exception|message|msg|reason|text|description|detail|note")
 _SUCCESS = re.compile(r"ok|success(?:ful)?|succeeded")
 _BAD_END = re.compile(
     r"(?:\w+ )?(?:failed|failure)|errored|unsuccessful|timed? ?out|unauthori[sz]ed|forbidden|not found"
@@ -52,7 +53,7 @@ class Field(NamedTuple):
 class Report(NamedTuple):
     strength: Strength
     said: Any
-    """The signs of failure and their reasons, without the data beside them."""
+    """The signs of failure and their messages, without the data beside them."""
     status: int | None = None
     """The 4xx or 5xx status that it gives."""
 
@@ -101,8 +102,11 @@ def _read_fields(data: dict[Any, Any], arguments: Arguments) -> Report | None:
     reasons = [field for field in filled if _is_reason(field, signs)]
     if not reasons:  # A bare `code` may be any number, so it takes a reason to make it a status.
         signs = [sign for sign in signs if sign.name != "code"]
-    said = {field.key: field.value for field in (*signs, *reasons)}
-    rest = [field for field in filled if field.key not in said and not _is_context(field)]
+    told = {field.key for field in (*signs, *reasons)}
+    rest = [field for field in filled if field.key not in told and not _is_context(field)]
+    said = {
+        field.key: field.value for field in (*signs, *reasons) if field.role in ("message", "error") or _sign(field)
+    }
     if signs:
         strength = min(_weigh(signs, reasons, rest, has_blanks=len(filled) < len(fields)), _ceiling(signs))
         return Report(strength, said, _status_in(signs))
@@ -262,8 +266,9 @@ def _echoes(key: Any, value: Any, sent: Mapping[str | bool, list[str]]) -> bool:
     name, role = meaning(key)
     # An amount of 500 does not explain a status of 500, nor does `dry_run=False` explain `"ok": false`.
     if role in ("status", "code", "ok", "notok") or name in _EXIT_CODES or isinstance(value, bool):
-        return any(name in sender or role == "status" == meaning(sender)[1] for sender in senders)
-    return True
+        return name in senders or (role == "status" and any(each.endswith(("status", "state")) for each in senders))
+    # `{"error": "SKU1"}` names the item that failed. Only words that were sent as a message can be echoed as an error.
+    return role != "error" or any(_FREE_TEXT.search(each) for each in senders)
 
 
 def _starts_with_echo(text: str, arguments: Arguments) -> bool:

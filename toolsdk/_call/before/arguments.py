@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from toolsdk._call.before.identity import how_given, identify
+from toolsdk._call.before.identity import field_at, how_given, identify
 from toolsdk._call.state import CallState
 from toolsdk._data.copies import IMMUTABLE
 from toolsdk._data.frozen import Freeze, freeze, thaw
@@ -65,6 +65,11 @@ def bind(call: CallState) -> Error | None:
             is_suspect = type(value) is float or (look_inside and type(value) not in IMMUTABLE)
             if is_suspect and name in call.given and _holds_nan(value):
                 return Error("invalid_arguments", f"{name}: got NaN, but it takes a number.")
+    for key in call.spec.write.key if call.spec.write else ():
+        name, *path = call.spec.parameters.path_of(key)
+        holders = (field_at(args.get(name), path[:depth]) for depth in range(len(path)))
+        if any(isinstance(holder, str | int | float | list) for holder in holders):  # It would pass for having no key.
+            return Error("invalid_arguments", f"{name}: must be an object, with a value at {key}.")
     if call.spec.parameters.injected and (missing := _inject(call, args, {})) is not None:
         return missing
     call.args = args

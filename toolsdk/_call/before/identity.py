@@ -56,7 +56,7 @@ def _key_slot(call: CallState, entries: dict[str, Entry]) -> str | None:
         if name not in entries:
             problem = f"`key` names {name!r}, which is a secret or a live object. Name an id."
             raise UsageError(f"Tool {call.spec.name!r}: {problem}")
-        value = _field_at(call.args.get(name), path)
+        value = field_at(call.args.get(name), path)
         digests[key] = digest(value) if path else entries[name].whole
         if entries[name].how == "generated" or (path and digests[key] != _validated_again(call, name, path)):
             return None  # A key that validation made up would match nothing.
@@ -70,7 +70,7 @@ def _is_null(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip() == "null")
 
 
-def _field_at(value: Any, path: Sequence[str]) -> Any:
+def field_at(value: Any, path: Sequence[str]) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
     return value
@@ -169,4 +169,4 @@ def _entry(call: CallState, name: str, value: Any) -> Entry:
 def _validated_again(call: CallState, name: str, path: Sequence[str] = ()) -> str | None:
     assert isinstance(call.given, dict) and call.args is not None
     again = call.spec.parameters.validate(call.given)
-    return digest(_field_at((call.args | again).get(name), path)) if isinstance(again, dict) else None
+    return digest(field_at((call.args | again).get(name), path)) if isinstance(again, dict) else None

@@ -69,7 +69,9 @@ def waits_for_person(tx: Tx, run: RunRecord, source: From, text: str) -> bool | 
 
 
 def forms_of(tx: Tx, run_id: str, source: From, text: str) -> list[str]:
-    """The values that the tool gave which differ from this one at most in their Unicode form."""
+    """This value if the tool gave it, or else those that it gave which differ only in their Unicode form."""
+    if tx.memo(run_id, _name(source, text)):
+        return [text]
     usual = spelling(text)
     return [
         *(tx.memo(run_id, _forms_name(_prefix(source), usual)) or ()),

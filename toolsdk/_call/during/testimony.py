@@ -14,10 +14,10 @@ from toolsdk._classify.exceptions import describe, from_exception
 from toolsdk._data.plain import decoded, plain, shorten
 from toolsdk._data.secrets import mask_text, scrub, sent_secrets
 from toolsdk._replies import classify
+from toolsdk._replies.gaps import MORE_PAGES
 from toolsdk._replies.statuses import is_refusal
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, Origin, ResultError, changed, marked, marks
 
-_MORE_PAGES = ("next-link", "content-range", "more-flag", "next-cursor", "total-beyond-rows", "later-pages")
 _ID = re.compile(r"^(?!v\d+$).*\d")
 _PAGING = re.compile(r"page|offset|cursor|after|before|start|skip|token|from|marker|since|next|limit|^p$", re.I)
 
@@ -134,7 +134,7 @@ class Testimony:
 
     def is_continued_by(self, later: Testimony) -> bool:
         """Whether this reply said that there are more pages, and `later` asked for one."""
-        if self.rule not in _MORE_PAGES or later.began < self.began:
+        if self.rule not in MORE_PAGES or later.began < self.began:
             return False
         mine, theirs = urlsplit(str(self.url)), urlsplit(str(later.url))
         if mine.path != theirs.path:
