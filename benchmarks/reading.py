@@ -74,7 +74,7 @@ print(json.dumps(times))
 
 
 def seconds(value, **options):
-    """The best of three calls in a run, each with its rendering."""
+    """The better of two calls in a run, each with its rendering."""
 
     def once():
         run = Toolbox([tool(lambda: value, name="it", **options)], ledger=":memory:").run("bench")
@@ -83,7 +83,7 @@ def seconds(value, **options):
         run.call("it").render()
         return time.perf_counter() - began
 
-    return min(once() for _ in range(3))
+    return min(once() for _ in range(2))
 
 
 def growth():
@@ -105,7 +105,7 @@ def against(other):
             subprocess.check_output([sys.executable, "-c", ORDINARY_READS], cwd=checkout, stderr=subprocess.DEVNULL)
         )
 
-    rounds = [(measure(Path(__file__).parent.parent), measure(other)) for _ in range(9)]
+    rounds = [(measure(Path(__file__).parent.parent), measure(other)) for _ in range(15)]
     print(f"\n{'An ordinary read':40}{'here, µs':>10}{'there, µs':>11}{'ratio':>7}")
     for name in rounds[0][0]:
         here, there = ([times[side][name] for times in rounds] for side in (0, 1))

@@ -9,7 +9,7 @@ from typing import Any
 from toolsdk._call.during.testimony import Testimony
 
 _MOST_KEPT = 1000
-_SIGN_IN = r"(?i)token|auth|log-?in|sign-?in"
+_SIGN_IN = r"(?i)token|\bo?auth(?:2|enticate)?\b|\b(?:log|sign)-?in\b"
 
 
 class Successes:
