@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar, final
 
 from pydantic import (
@@ -290,14 +290,20 @@ class ResultError(Exception):
 
 def found(value: T) -> Found[T]:
     """`Found(value)` in half the time, for the path of every read. A value of any type needs no validation."""
+    fields, given, private = _state_of_found()
     result: Found[T] = object.__new__(Found)
-    _set_fields(
-        result, {"recovery": None, "kind": "found", "value": value, "partial": False, "note": None, "replayed": False}
-    )
-    _set_given(result, {"value", "partial", "note", "replayed", "recovery"})
+    _set_fields(result, {**fields, "value": value})
+    _set_given(result, given.copy())
     _set_extra(result, None)
-    _set_private(result, None)
+    _set_private(result, private)
     return result
+
+
+@cache
+def _state_of_found() -> tuple[dict[str, Any], set[str], dict[str, Any] | None]:
+    """It is taken from a real one, since it differs between releases of pydantic and takes part in equality."""
+    real = Found(None)
+    return vars(real), real.model_fields_set, real.__pydantic_private__
 
 
 _set_fields, _set_given, _set_extra, _set_private = (
