@@ -235,6 +235,12 @@ def test_other_kinds(error, code, is_refusal):
     assert (read(raising(error)).code, write(raising(error)).code) == (code, code if is_refusal else "outcome_unknown")
 
 
+def test_an_exception_at_a_reply_with_no_rows_proves_no_absence():
+    error = ValueError("It does not fit the schema")
+    error.response = httpx.Response(200, json=[])
+    assert read(raising(error), empty="none").code == "internal"
+
+
 def test_a_tool_of_no_declared_effect_may_have_acted_before_it_raised():
     assert tool(raising(FileNotFoundError("absent")))().maybe_applied is True
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -313,6 +314,19 @@ def test_a_view_does_not_hide_that_there_is_more(view):
     result = read(page, view=view)
     assert result.partial and "c2" in result.note and "long" not in result.render()
     assert not read(page | {"has_more": False}, view=view).partial
+
+
+@pytest.mark.parametrize("run", [read, write])
+def test_objects_that_raise_when_compared_or_printed_are_data(run):
+    value = {
+        "id": np.arange(3),
+        "results": [np.arange(2)],
+        "total": np.arange(2),
+        "status": np.arange(2),
+        "more": np.arange(2),
+    }
+    assert run(value, view=["id"]).value is value
+    assert run(value).value is value
 
 
 KEYS = "error errors ok success status code message data items results total id content result text type returncode"

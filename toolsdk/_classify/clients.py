@@ -16,7 +16,7 @@ from toolsdk._replies.reply import Reply
 from toolsdk._replies.statuses import GRPC_STATUSES, is_failure
 from toolsdk._replies.words import spaced
 from toolsdk._results.codes import Code
-from toolsdk._results.variants import AnyResult, Error, Found
+from toolsdk._results.variants import AnyResult, Empty, Error
 
 # The attributes in which clients keep the parts of a reply, on the exception or on an object that it holds.
 _HOLDERS = ("response", "resp", "http_response", "raw_response", "meta")
@@ -25,33 +25,19 @@ _HEADERS = ("headers", "response_headers")
 _BODIES = ("json_body", "data", "body", "response_body", "content", "http_body")
 
 # The first line that matches the name of the exception's class, or of a base, decides.
-_BY_NAME: list[tuple[str, Code]] = [
-    (r".*(?:Timeout|TimedOut|DeadlineExceeded)(?:Error|Exception|Expired)?", "timeout"),
-    (r".*(?:RateLimit|Throttl|TooManyRequests).*", "rate_limited"),
-    (
-        r".*(?:Authenticat|Unauthori[sz]ed|Unauthenticated|Forbidden|Permission|AccessDenied|NoCredentials).*",
-        "unauthorized",
-    ),
-    (
-        r".*(?:Connect(?:ion)?|Network|Proxy|RemoteProtocol|ChunkedEncoding|ClientPayload)(?:Error|Exception)",
-        "unavailable",
-    ),
-    (
-        r".*(?:Connection(?:Closed|Lost|Failure|Reset|Refused)|Disconnected|Unavailable|NoValidConnections).*",
-        "unavailable",
-    ),
-    (r"IncompleteRead|URLError|gaierror|MaxRetryError", "unavailable"),
-    (r"DataError|ParamValidationError", "invalid_arguments"),
-    (r"(?!Module).*(?:NotFound|DoesNotExist|NoResultFound|NoSuch|AlreadyExists|DuplicateKey).*", "rejected"),
-    (
-        r"(?:FileExists|IsADirectory|NotADirectory|CalledProcess|Integrity|Programming|Tool)(?:Error|Exception)",
-        "rejected",
-    ),
-    (
-        r"SMTP(?:Recipients|Sender)Refused|(?:Response|Field|\w*Command)Error|(?:Bad|Invalid)(?!Gateway)[A-Z]\w*",
-        "rejected",
-    ),
-]
+_BY_NAME: dict[str, Code] = {
+    r".*(?:Timeout|TimedOut|DeadlineExceeded)(?:Error|Exception|Expired)?": "timeout",
+    r".*(?:RateLimit|Throttl|TooManyRequests).*": "rate_limited",
+    r".*(?:[Aa]uthenticat|Unauthori[sz]ed|Forbidden|Permission|AccessDenied|NoCredentials).*": "unauthorized",
+    r".*(?:Connect(?:ion)?|Network|Proxy|RemoteProtocol|ChunkedEncoding|Payload)(?:Error|Exception)": "unavailable",
+    r".*(?:Connection(?:Closed|Lost|Failure|Reset|Refused)|Disconnected|Unavailable).*": "unavailable",
+    r"IncompleteRead|URLError|gaierror|MaxRetryError|NoValidConnectionsError": "unavailable",
+    r"DataError|ParamValidationError": "invalid_arguments",
+    r"(?!Module).*(?:NotFound|DoesNotExist|NoResultFound|NoSuch|AlreadyExists|DuplicateKey).*": "rejected",
+    r"(?:FileExists|IsADirectory|NotADirectory|CalledProcess|\w*Command)Error|Tool(?:Error|Exception)": "rejected",
+    r"(?:Integrity|Programming|Response|Field)Error|(?:Bad|Invalid)(?!Gateway)[A-Z]\w*": "rejected",
+    r"SMTP(?:Recipients|Sender)Refused": "rejected",
+}
 # SQLSTATE, from the SQL standard: a whole code, or the class in its first two characters.
 _BY_SQLSTATE: dict[str, Code] = {
     "57014": "timeout",
@@ -70,7 +56,9 @@ _NO_ROUTE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNRE
 
 def read_exception(error: Exception, reading: bool | None) -> AnyResult | None:
     """What this one exception says, or None if its shape is of no known kind."""
-    if (result := _from_reply(error, reading)) is not None and not isinstance(result, Found):
+    result = _from_reply(error, reading)
+    # A client that raised at a reply with no rows has not shown that there are none.
+    if isinstance(result, Error) or (isinstance(result, Empty) and not result.conclusive):
         return result
     code = _from_database(error) or _from_mail(error) or _from_name(error)
     if code is None:
@@ -174,5 +162,7 @@ def _from_name(error: Exception) -> Code | None:
         return "unavailable"
     if "ValidationError" in names and not type(error).__module__.startswith("pydantic"):
         return "invalid_arguments"  # Pydantic's more often means that a service sent what the tool did not expect.
-    code = next((code for pattern, code in _BY_NAME if any(re.fullmatch(pattern, name) for name in names)), None)
+    code = next(
+        (code for pattern, code in _BY_NAME.items() if any(re.fullmatch(pattern, name) for name in names)), None
+    )
     return code or ("unavailable" if attribute(error, "errno") in _NO_ROUTE else None)

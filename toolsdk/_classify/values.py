@@ -53,9 +53,8 @@ def from_write(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
         name, role = meaning(key)
         counts_failures = role == "failed" or name == "errors"
         if counts_failures and (number(part) or (isinstance(part, list | dict) and part)):
-            return Found(
-                value, partial=True, note=f"A part failed ({key}{'' if spec.view else f': {brief(part, 300)}'})."
-            )
+            detail = "" if spec.view else f": {brief(part, 300)}"
+            return Found(value, partial=True, note=f"A part failed ({key}{detail}).")
         if type(part) is list and (result := from_batch(value, part, spec, args)) is not None:
             return result
     return None
@@ -73,7 +72,9 @@ def from_batch(value: Any, items: list[Any], spec: ToolSpec, args: Arguments) ->
     if len(failed) < len(items):
         example = "" if spec.view else f", such as {brief(failed[0], 300)}"
         return Found(value, partial=True, note=f"{len(failed)} of {len(items)} items failed{example}.")
-    is_report = all(isinstance(item, BaseException) or (is_write and _is_sure(item, args)) for item in failed)
+    is_report = all(
+        isinstance(item, BaseException) or (is_write and _is_more_than_a_record(item, args)) for item in failed
+    )
     if not (answers_each or is_report):
         return None
     message = "Every item failed." if spec.view else f"Every item failed: {brief(items, _LONGEST_QUOTE)}"
@@ -85,11 +86,15 @@ def hidden_gap(data: Any) -> str | None:
     data = unwrapped(data)
     if not isinstance(data, dict):
         return None
-    seen = Envelope(Reply(body=data), data)
-    found = {name: sentence for name, find in gaps.GAPS.items() if (sentence := find(seen))}
+    try:
+        seen = Envelope(Reply(body=data), data)
+        found = {name: sentence for name, find in gaps.GAPS.items() if (sentence := find(seen))}
+        errors = seen.find("error") if seen.rows else []
+    except Exception:  # A tool's dict may hold objects that raise when compared. That is data.
+        return None
     # The model needs a cursor to go on. What else the evidence quotes may be what the view is there to hide.
     evidence = [said if name in gaps.MORE_PAGES else f"{said.partition(' (')[0]}." for name, said in found.items()]
-    evidence += [f"A part failed ({field.key})." for field in seen.find("error")[:1] if seen.rows]
+    evidence += [f"A part failed ({field.key})." for field in errors[:1]]
     return " ".join(evidence) or None
 
 
@@ -102,7 +107,7 @@ def _has_failed(item: Any, args: Arguments, *, answers_each: bool, is_write: boo
     return report is not None and (is_write or report.strength is Strength.SURE)
 
 
-def _is_sure(item: Any, args: Arguments) -> bool:
+def _is_more_than_a_record(item: Any, args: Arguments) -> bool:
     report = read_report(item, args)
     return report is not None and report.strength >= Strength.LIKELY
 
@@ -131,11 +136,8 @@ def _no_rows(data: Any, spec: ToolSpec, args: Arguments) -> Empty | None:
         wording = spaced(data)
         is_doubtful = any(pattern.search(wording) for pattern in (words.TROUBLE, words.PARTLY, words.PASSING))
         return nothing(spec, f"The tool said: {data.strip()}", is_doubtful=is_doubtful)
-    return (
-        nothing(spec)
-        if data is None or (type(data) in (str, list, dict) and not (data and type(data) is list))
-        else None
-    )
+    is_blank = data is None or type(data) in (str, dict) or (type(data) is list and not data)
+    return nothing(spec) if is_blank else None
 
 
 def nothing(spec: ToolSpec, said: str = "", *, is_doubtful: bool = False) -> Empty:
@@ -145,7 +147,7 @@ def nothing(spec: ToolSpec, said: str = "", *, is_doubtful: bool = False) -> Emp
 
 
 def _may_lack_rows(data: dict[Any, Any], reads: bool, depth: int = 0) -> bool:
-    """A quick look, which spares most data the reply rules: there is a blank where rows would be, and no identity."""
+    """A quick look, which spares most data the reply rules: there is a blank where rows would be."""
     has_blank = False
     for key, value in data.items():
         kind = type(value)
@@ -172,16 +174,12 @@ def _empty_envelope(data: dict[Any, Any], spec: ToolSpec, args: Arguments) -> Em
         return None
     with suppress(Exception):  # A tool's dict may hold objects that raise when compared. That is data.
         seen = Envelope(Reply(body=rest), rest)
-        if (
-            seen.no_rows
-            and _has_no_other_answer(seen)
-            and isinstance(result := rules.judge(seen.reply, rest)[1], Empty)
-        ):
+        result = rules.judge(seen.reply, rest)[1] if seen.no_rows and _has_no_other_answer(seen) else None
+        if isinstance(result, Empty):
             beside = {key: value for key, value in rest.items() if value not in (None, "", [], {})}
-            said = f"No rows came back. The tool also said: {brief(beside, 1000)}" if beside and not spec.view else ""
-            return nothing(
-                spec, said or ("" if result.conclusive else result.reason), is_doubtful=not result.conclusive
-            )
+            said = "" if result.conclusive else result.reason
+            said = f"No rows came back. The tool also said: {brief(beside, 1000)}" if beside and not spec.view else said
+            return nothing(spec, said, is_doubtful=not result.conclusive)
     return None
 
 

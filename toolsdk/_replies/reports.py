@@ -8,13 +8,15 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from datetime import date
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
+from uuid import UUID
 
-from toolsdk._data.objects import fields_of
+from toolsdk._data.objects import fields_of, keeps_fields_in_dict
 from toolsdk._replies import words
 from toolsdk._replies.lines import Strength, failure_in_text
 from toolsdk._replies.statuses import is_failure
@@ -74,8 +76,7 @@ def without_echoes(data: dict[Any, Any], arguments: Arguments) -> dict[Any, Any]
     """The fields that tell the caller something which it did not send."""
     sent = defaultdict(list)
     for name, value in _named_values(arguments):
-        bare = value.value if isinstance(value, Enum) else value
-        sent[_spelt(bare)].append(name)
+        sent[_spelt(value)].append(name)
     return {key: value for key, value in data.items() if not _echoes(key, value, sent)}
 
 
@@ -249,9 +250,13 @@ def _is_blank(value: Any) -> bool:
 
 
 def _named_values(arguments: Arguments) -> Iterator[tuple[str, Any]]:
-    """The first values of each argument, and of the fields and items inside it."""
+    """The first texts, numbers and flags in each argument. A live object, such as a client, is not looked into."""
     for name, value in islice(arguments.items(), 50):
-        yield from ((meaning(name)[0], value),) if type(value) in (str, int) else leaves({name: fields_of(value)})
+        kind: type = type(value)
+        for inner, leaf in leaves({name: vars(value) if keeps_fields_in_dict(kind) else value}):
+            bare = leaf.value if isinstance(leaf, Enum) else leaf
+            if isinstance(bare, str | int | float | Decimal | UUID | date):
+                yield inner, bare
 
 
 def _spelt(value: Any) -> str | bool:
