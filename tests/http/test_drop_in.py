@@ -202,7 +202,7 @@ def test_a_subclass_is_witnessed(library):
     assert tool(lambda: Shop().get("http://shop.test").text, name="ask", effect=ReadOnly())().code == "unauthorized"
 
 
-def test_the_manuals_adapter_for_requests_works(server, clock):
+def test_the_manuals_session_for_requests_works(server, clock):
     page = {}
     exec(blocks(ROOT / "docs/http.md", "python")[-1], page)
     server.on("/a", reply(503), reply(200, {"ok": False, "error": "invalid_auth"}), reply(422))
