@@ -141,6 +141,11 @@ def encoded_images(result: Result[Any]) -> list[tuple[str, str]]:
     return [(kind, base64.b64encode(data).decode()) for kind, data in images(result)]
 
 
+def image_urls(result: Result[Any]) -> list[str]:
+    """Each image in a result as a data URL, which is how OpenAI's APIs take one."""
+    return [f"data:{kind};base64,{data}" for kind, data in encoded_images(result)]
+
+
 def is_stable(run: Run) -> bool:
     """False for a run that lasts for one call, because no id could be had."""
     return not (run.id.startswith(_UNNAMED) and len(run.id) == len(_UNNAMED) + 32)

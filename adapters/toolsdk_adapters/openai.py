@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolsdk import Result, Run, Toolbox
-from toolsdk_adapters._runs import encoded_images, extra
+from toolsdk_adapters._runs import extra, image_urls
 from toolsdk_adapters._turns import ToolCall, aperform, fields, perform
 
 with extra("openai"):
@@ -89,7 +89,7 @@ def _message(call_id: str, text: str) -> ChatCompletionToolMessageParam:
 
 
 def _item(call_id: str, result: Result[Any]) -> FunctionCallOutput:
-    urls = [f"data:{kind};base64,{data}" for kind, data in encoded_images(result)]
+    urls = image_urls(result)
     parts: Any = [
         {"type": "input_text", "text": result.render()},
         *({"type": "input_image", "image_url": url} for url in urls),

@@ -13,9 +13,9 @@ from toolsdk_adapters._runs import (
     Runs,
     Values,
     digest,
-    encoded_images,
     extra,
     hears_user,
+    image_urls,
     policy_of,
     to_ask_again,
 )
@@ -125,7 +125,7 @@ class _Bridge:
         result = await run.acall(self._name, arguments, call_id=call_id)
         is_new_question = seen and self._runs.awaited(run, self._name, result) not in (None, seen)
         text = (to_ask_again(result) if is_new_question else result).render()
-        pictures = [ToolOutputImage(image_url=f"data:{kind};base64,{data}") for kind, data in encoded_images(result)]
+        pictures = [ToolOutputImage(image_url=url) for url in image_urls(result)]
         return [ToolOutputText(text=text), *pictures] if pictures else text
 
     async def _open(self, ctx: Context) -> Run:

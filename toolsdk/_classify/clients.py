@@ -20,7 +20,8 @@ from toolsdk._results.variants import AnyResult, Empty, Error
 
 # The attributes in which clients keep the parts of a reply, on the exception or on an object that it holds.
 _HOLDERS = ("response", "resp", "http_response", "raw_response", "meta")
-_STATUSES = ("status_code", "http_status", "response_code", "status", "code", "errcode")
+_STATUSES = ("status_code", "http_status", "response_code", "status")
+_CODES = ("code", "errcode")
 _HEADERS = ("headers", "response_headers")
 _BODIES = ("json_body", "data", "body", "response_body", "content", "http_body")
 
@@ -127,7 +128,7 @@ def _reply_parts(error: Exception, holder: Any) -> tuple[int | None, Any, Any]:
         r"(?i)http|api|rest|response|request|status", " ".join(class_names(error))
     )
     # In other exceptions `code` may be any number.
-    names = _STATUSES if is_http or attribute(error, *_HEADERS) is not None else _STATUSES[:4]
+    names = _STATUSES + _CODES if is_http or attribute(error, *_HEADERS) is not None else _STATUSES
     statuses = (attribute(owner, name) for owner in (error, holder) for name in names)
     status = next((int(each) for each in statuses if isinstance(each, int) and is_failure(each)), None)
     if status is None and attribute(holder, "status_code") == 200:  # The failure is in the body, as Slack sends it.

@@ -12,7 +12,7 @@ from toolsdk._errors import UsageError, near_match
 from toolsdk._results.codes import CODES
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, ResultError, changed, marked, marks
 
-_LONGEST_CHAIN = 10
+LONGEST_CHAIN = 10
 
 
 def from_exception(error: Exception, errors: Errors, *, reading: bool | None) -> AnyResult:
@@ -66,7 +66,7 @@ def _by_shape(error: Exception, reading: bool | None) -> AnyResult:
 
 
 def _chain(error: BaseException) -> Iterator[Exception]:
-    for _ in range(_LONGEST_CHAIN):
+    for _ in range(LONGEST_CHAIN):
         if not isinstance(error, Exception):
             return
         yield error

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from toolsdk._classify.clients import attribute, class_names, grpc_code, read_exception, response_of, sqlstate
-from toolsdk._classify.exceptions import describe
+from toolsdk._classify.exceptions import LONGEST_CHAIN, describe
 from toolsdk._replies.statuses import is_refusal
 from toolsdk._results.variants import Error, changed, marked, marks
 
@@ -28,7 +28,6 @@ _REFUSED = {
     *("SMTPRecipientsRefused", "SMTPSenderRefused", "SMTPAuthenticationError", "SMTPHeloError"),
 }
 _GRPC_RESOURCE_EXHAUSTED = 8  # A client also raises it when the answer to a call that worked is too large.
-_LONGEST_CHAIN = 10
 
 
 def refusals(error: Exception) -> Error | None:
@@ -39,7 +38,7 @@ def refusals(error: Exception) -> Error | None:
     refusals. After a timeout, a lost connection or any other exception, the outcome is still unknown.
     """
     link: BaseException | None = error
-    for _ in range(_LONGEST_CHAIN):
+    for _ in range(LONGEST_CHAIN):
         if not isinstance(link, Exception) or isinstance(link, ExceptionGroup) or _had_earlier_request(link):
             return None
         result = read_exception(link, reading=False)

@@ -54,7 +54,7 @@ def from_hook(raw: Any, spec: ToolSpec, args: Mapping[str, Any], *, writes: bool
         raw = raw.items if raw.error is None else from_exception(raw.error, spec.errors, reading=not writes)
     if (result := _stated(raw, spec, not writes)) is not None:
         return _as_write(result, raw, spec, args) if writes else result
-    result = values().from_write(raw, spec, args) if writes else values().sure_failure(raw, spec, args)
+    result = value_reader().from_write(raw, spec, args) if writes else value_reader().sure_failure(raw, spec, args)
     if writes and isinstance(result, Found):  # The write is not undone while a part of it stands.
         return Error("rejected", result.note or "", maybe_applied=True)
     if writes and raw is False:  # The manual gives this as the way for an undo to say that it did nothing.
@@ -77,7 +77,7 @@ def is_empty(value: Any) -> bool:
 
 
 @cache
-def values() -> Any:
+def value_reader() -> Any:
     """The module that reads values. Its patterns take a while to compile, so it is loaded on first use."""
     from toolsdk._classify import values
 
@@ -96,17 +96,17 @@ def _stated(raw: Any, spec: ToolSpec, reading: bool | None) -> AnyResult | None:
 def _from_data(raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
     result: AnyResult | None
     if spec.write is not None:
-        result = values().from_write(raw, spec, args)
-    elif values().is_plain_data(raw, args):
+        result = value_reader().from_write(raw, spec, args)
+    elif value_reader().is_plain_data(raw, args):
         if type(raw) is not str or spec.returns.takes_text:
             return found(raw)
         result = None
     elif is_empty(raw):
-        result = None if raw is None and spec.is_action else values().nothing(spec)
+        result = None if raw is None and spec.is_action else value_reader().nothing(spec)
     else:
-        result = values().from_read(raw, spec, args)
+        result = value_reader().from_read(raw, spec, args)
     if type(raw) is str and not isinstance(result, Error | Empty) and _is_stray_prose(raw, spec):
-        result = values().sure_failure(raw.strip(), spec, args)  # It is no file, even if it ends as one does.
+        result = value_reader().sure_failure(raw.strip(), spec, args)  # It is no file, even if it ends as one does.
         if result is None and not spec.returns.is_nothing:
             return Error("invalid_output", f"The tool returned text in place of its declared result: {brief(raw, 500)}")
     return Found(raw) if result is None or (spec.returns.is_nothing and isinstance(result, Empty)) else result
@@ -136,8 +136,8 @@ def _as_write(result: AnyResult, raw: Any, spec: ToolSpec, args: Mapping[str, An
         # One failed response says nothing about the requests before it. Only the witness has seen them all.
         return changed(result, maybe_applied=True) if origin.status else result
     # The reply rules take the record of a failed charge for data. To the write that made the charge, it is a failure.
-    is_built_in = origin.rule in values().rules.RULES or origin.rule == "data"
-    if is_built_in and isinstance(report := values().from_write(origin.body, spec, args), Error):
+    is_built_in = origin.rule in value_reader().rules.RULES or origin.rule == "data"
+    if is_built_in and isinstance(report := value_reader().from_write(origin.body, spec, args), Error):
         return report
     if isinstance(result, Empty) and (origin.status or 200) < 400:
         return Found(raw if origin.status is None and not isinstance(raw, VARIANTS) else origin.body)

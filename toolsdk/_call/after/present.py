@@ -7,7 +7,7 @@ from typing import Any
 from toolsdk._call.before import arguments
 from toolsdk._call.during.attempts import log
 from toolsdk._call.state import CallState
-from toolsdk._classify.returns import values
+from toolsdk._classify.returns import value_reader
 from toolsdk._classify.signals import passes_through
 from toolsdk._data.plain import Shown, decoded, plain
 from toolsdk._data.secrets import mask
@@ -42,9 +42,9 @@ def present(call: CallState, result: AnyResult) -> AnyResult:
 
     value = data_of(result)
     view = marks(result).view if call.spec.view is None else (_view(call, result),)
-    is_whole = isinstance(result, Found) and not result.partial
-    if is_whole and call.spec.view is not None and (gap := values().hidden_gap(value)):
-        result = noted(result, gap, partial=True)  # type: ignore[arg-type]
+    if isinstance(result, Found) and not result.partial and call.spec.view is not None:
+        gap = value_reader().hidden_gap(value)
+        result = noted(result, gap, partial=True) if gap else result
     if secrets := arguments.secrets(call):
         walk = Shown(secrets)
         scrubbed = walk(value if view is None else view[0])

@@ -67,7 +67,7 @@ def _rows_of(query: Any) -> Iterator[Any]:
         yield from (named_values(query.columns, row) for row in query.limit(MAX_QUERY_ROWS + 1).fetchall())
 
 
-def _only(items: list[Any]) -> str:
+def _cut_note(items: list[Any]) -> str:
     return f"Only the first {len(items)} items were read."
 
 
@@ -85,7 +85,7 @@ async def adrain(stream: Any) -> Drained:
             if len(items) == limit:
                 if isinstance(stream, AsyncGeneratorType):
                     await stream.aclose()
-                return Drained(items, cut=_only(items), query=query)
+                return Drained(items, cut=_cut_note(items), query=query)
             items.append(item)
     except Exception as error:
         return Drained(items, error=error, query=query)
@@ -110,7 +110,7 @@ def _drain(stream: Iterable[Any], limit: int, query: Any = None) -> Drained:
             if len(items) == limit:
                 if isinstance(stream, GeneratorType):
                     stream.close()
-                return Drained(items, cut=_only(items), query=query)
+                return Drained(items, cut=_cut_note(items), query=query)
             items.append(item)
     except Exception as error:
         return Drained(items, error=error, query=query)
@@ -125,7 +125,7 @@ def _first_page(listing: Any) -> Drained:
         items += known or (listing._grow() if listing._couldGrow() else [])
     except Exception as error:
         return Drained(items, error=error, query=listing)
-    return Drained(items, cut=_only(items) if listing._couldGrow() else "", query=listing)
+    return Drained(items, cut=_cut_note(items) if listing._couldGrow() else "", query=listing)
 
 
 def _reload(row: Any) -> None:

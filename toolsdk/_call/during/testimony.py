@@ -152,26 +152,26 @@ class Testimony:
 
     def is_echoed_by(self, value: Any) -> bool:
         """Whether this value is the reply's own body."""
-        origin = marks(self.result).origin
-        if origin is None or origin.body is None or type(value) not in (dict, list, str, bytes):
+        body = self._reply_body()
+        if body is None or type(value) not in (dict, list, str, bytes):
             return False
         text = value.decode(errors="replace") if isinstance(value, bytes) else value
         try:
-            return bool(text == origin.body or (isinstance(text, str) and decoded(text) == origin.body))
+            return bool(text == body or (isinstance(text, str) and decoded(text) == body))
         except Exception:  # A tool's dict may hold objects that raise when compared.
             return False
 
     def is_wrapped_in(self, value: Any) -> bool:
         """Whether the reply's body is a part of this value."""
-        body = self._body()
+        body = self._reply_body()
         return bool(body) and _holds(plain(value), body)
 
     def is_source_of(self, value: Any) -> bool:
         """Whether this value was made from the reply's body, as a receipt is."""
         is_telling = isinstance(value, dict | list) or len(str(value)) > 4
-        return self.is_wrapped_in(value) or (is_telling and bool(value) and _holds(self._body(), plain(value)))
+        return self.is_wrapped_in(value) or (is_telling and bool(value) and _holds(self._reply_body(), plain(value)))
 
-    def _body(self) -> Any:
+    def _reply_body(self) -> Any:
         origin = marks(self.result).origin
         return origin and origin.body
 
