@@ -1,0 +1,41 @@
+"""What a released ledger holds is found again by these digests and names. If one changes, an old write looks new."""
+
+import contextlib
+import dataclasses
+import json
+import sqlite3
+
+import pytest
+
+from tests.formats import identities
+from tests.formats.shop import FOLDER
+from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
+
+GOLDEN = json.loads((FOLDER / "identities.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def stored():
+    return identities.stored()
+
+
+@pytest.mark.parametrize("name", GOLDEN["effects"])
+def test_an_effect_is_filed_as_it_was(stored, name):
+    assert stored["effects"][name] == GOLDEN["effects"][name]
+
+
+def test_a_run_remembers_under_the_same_names(stored):
+    assert set(stored["memos"]) >= set(GOLDEN["memos"])
+
+
+def test_a_service_gets_the_same_idempotency_keys(stored):
+    assert stored["idempotency keys"] == GOLDEN["idempotency keys"]
+
+
+@pytest.mark.parametrize(("table", "record"), [("runs", RunRecord), ("effects", EffectRecord), ("inbox", ItemRecord)])
+def test_a_record_keeps_its_stored_fields_and_gives_new_ones_a_default(table, record):
+    with contextlib.closing(sqlite3.connect(f"file:{FOLDER / 'format-1.db'}?immutable=1", uri=True)) as old:
+        released = set(json.loads(old.execute(f"SELECT data FROM toolsdk_{table}").fetchone()[0]))
+    fields = dataclasses.fields(record)
+    required = {each.name for each in fields if each.default is each.default_factory is dataclasses.MISSING}
+    assert required <= released <= {each.name for each in fields}
