@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from toolsdk._box.run import Arguments, Run
 from toolsdk._box.toolbox import Toolbox
 from toolsdk._call.during.exchange import Exchange
-from toolsdk._call.state import SCOPE
+from toolsdk._call.state import REPLY, SCOPE
 from toolsdk._call.steps import Steps, adrive, drive, in_run
 from toolsdk._data.digest import hashed
 from toolsdk._data.plain import Shown, plain
@@ -26,6 +28,8 @@ __all__ = [
     "classify",
     "current_run",
     "images",
+    "one_try",
+    "only_reads",
     "pending_approval",
     "recall",
     "remember",
@@ -42,6 +46,23 @@ def current_run(box: Toolbox | None = None) -> Run | None:
     while scope is not None and not (scope.session and (box is None or scope.session.ledger is box._ledger)):
         scope = scope.outer
     return scope.session.run if scope and scope.session else None
+
+
+def only_reads(run: Run, name: str) -> bool:
+    """Whether the run's tool of this name is `ReadOnly`, so that it may run beside other reads."""
+    tools = run._session.tools
+    return isinstance(name, str) and name in tools and tools[name].spec.reads
+
+
+@contextmanager
+def one_try(reply_id: str) -> Iterator[None]:
+    """Calls that are made inside it, under the same id, count together as one try toward recovery tiers and stalls."""
+    before = REPLY.get()
+    REPLY.set(hashed(reply_id))
+    try:
+        yield
+    finally:
+        REPLY.set(before)  # A token cannot be reset when a coroutine is closed from outside its task.
 
 
 def images(result: Result[Any]) -> list[tuple[str, bytes]]:

@@ -12,7 +12,7 @@ from toolsdk._call.before import arguments, guards
 from toolsdk._call.before.placement import misplaced
 from toolsdk._call.pipeline import clear, perform
 from toolsdk._call.rollback import EffectInfo, Rollback, info, roll_back
-from toolsdk._call.state import SCOPE, CallState, Scope, Session
+from toolsdk._call.state import REPLY, SCOPE, CallState, Scope, Session
 from toolsdk._call.steps import Steps, Transact, adrive, drive, in_call, in_run
 from toolsdk._data.digest import hashed
 from toolsdk._data.frozen import thaw
@@ -195,6 +195,7 @@ class Run:
         else:
             call = self._unknown_call(name if isinstance(name, str) else brief(name))
         call.call_id = None if call_id in (None, "") else call_id if isinstance(call_id, str) else brief(call_id)
+        call.reply = REPLY.get()
         return call
 
     def _unknown_call(self, name: str) -> CallState:

@@ -98,6 +98,8 @@ class CallState:
     is_known = True
     """False for a name that a model made up."""
     call_id: str | None = None
+    reply: str | None = None
+    """The calls of one reply count as one try, since the model made each before it saw any result."""
     args: dict[str, Any] | None = None
     live: frozenset[str] = frozenset()
     """Injected secrets and objects, which are no arguments: never stored, shown or compared."""
@@ -214,6 +216,8 @@ class Scope:
 
 
 SCOPE: ContextVar[Scope | None] = ContextVar("toolsdk_scope", default=None)
+REPLY: ContextVar[str | None] = ContextVar("toolsdk_reply", default=None)
+"""The model's reply that calls are being made for, if an adapter has said."""
 
 
 def enclosing_calls(scope: Scope | None) -> Iterator[CallState]:

@@ -48,6 +48,8 @@ class RunRecord:
     """Repeats are counted within one era, which a write or a turn ends."""
     idle: int = 0
     idle_since_nudge: int | None = None
+    idle_reply: str | None = None
+    """The latest of the model's replies that counted as idle."""
     barred: dict[str, float] = field(default_factory=dict)
     """Calls that were nudged for repeating, and until when they are refused."""
     stopped: str | None = None

@@ -58,8 +58,10 @@ def observe(tx: Tx, call: CallState, result: AnyResult, content: Any) -> Loop | 
         run.note_news()
         return None
 
-    run.idle += 1
-    if run.idle_since_nudge is not None and not (unseen and isinstance(result, Empty) and result.conclusive):
+    is_new_try = call.reply is None or call.reply != run.idle_reply
+    run.idle, run.idle_reply = run.idle + is_new_try, call.reply
+    is_answer = unseen and isinstance(result, Empty) and result.conclusive
+    if run.idle_since_nudge is not None and is_new_try and not is_answer:
         run.idle_since_nudge += 1
         if policy.max_stall is not None and run.idle_since_nudge >= policy.max_stall:
             stop(tx, run, f"Its last {run.idle} calls brought nothing new, in spite of a warning.")

@@ -145,8 +145,11 @@ def _counted_as(call: CallState) -> str:
 
 def _count_failure(run: RunRecord, call: CallState, start: Tier, tried: str) -> Tier:
     count = run.failures.setdefault(_counted_as(call), {"retry_step": 0, "replan": 0, "ask_human": 0, "tried": []})
+    if call.reply is not None and call.reply == count.get("reply"):
+        count[count["tier"]] -= 1  # This failure takes the place of the one before it in the same reply.
     tier = climb(start, count["retry_step"], count["replan"], call.policy)
     count[tier] += 1
+    count |= {"reply": call.reply, "tier": tier}
     count["tried"] = [*count["tried"], tried][-3:]
     return tier
 
