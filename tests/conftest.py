@@ -54,10 +54,26 @@ def postgres_ledger(postgres_server):
         yield url
 
 
+@pytest.fixture(scope="session")
+def pooler(postgres_server):
+    with postgres.pooler(postgres_server) as running:
+        yield running
+
+
+@pytest.fixture
+def pgbouncer_ledger(pooler):
+    return pooler.empty_ledger()
+
+
+@pytest.fixture
+def sqlite_ledger(tmp_path):
+    return str(tmp_path / "ledger.db")
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def ledger(request, tmp_path):
+def ledger(request):
     """Where to keep a new ledger. A test that takes it runs on both databases."""
-    return str(tmp_path / "ledger.db") if request.param == "sqlite" else request.getfixturevalue("postgres_ledger")
+    return request.getfixturevalue(f"{request.param}_ledger")
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ RUN_METHODS = (
 )
 INBOX_METHODS = "answer approve deny get pending resolve"
 POLICY_FIELDS = """approval_ttl approve ask budget call_attempts lease max_calls max_chars max_repeats max_stall
-    max_wait observers overrides passthrough replans rules step_retries tiers wait"""
+    max_wait observers overrides passthrough replans request_ttl rules step_retries tiers wait"""
 
 
 def undocumented(names):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from functools import cache, update_wrapper
 from types import ModuleType
@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from toolsdk.extend import Exchange
 
+LONGEST_FAILURE = 4_000_000
 _CLIENT_OPTIONS = ("cookies", "proxy", "verify", "timeout", "trust_env")
 _NEVER_LEFT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol")
 _VERBS = ("get", "options", "head", "post", "put", "patch", "delete", "query")
@@ -33,7 +34,7 @@ def _send(library: ModuleType, send: Callable[[Any], Any], request: Any, reads: 
                 try:
                     response = send(request)
                     if reads(response):
-                        response.read()
+                        _read(response)
                 except BaseException as error:
                     _report_failure(library, exchange, error, response)
                     if response is not None:
@@ -62,7 +63,7 @@ async def _asend(library: ModuleType, send: Callable[[Any], Any], request: Any, 
                 try:
                     response = await send(request)
                     if reads(response):
-                        await response.aread()
+                        await _aread(response)
                 except BaseException as error:
                     _report_failure(library, exchange, error, response)
                     if response is not None:
@@ -78,6 +79,38 @@ async def _asend(library: ModuleType, send: Callable[[Any], Any], request: Any, 
         finally:
             if _reported.get() is request:  # Not when a coroutine is closed from outside its task.
                 _reported.reset(token)
+
+
+def _read(response: Any) -> None:
+    if response.status_code < 400 or response.is_stream_consumed:
+        response.read()
+    else:
+        response._content = first_part(response.iter_bytes())
+        response.close()
+
+
+async def _aread(response: Any) -> None:
+    if response.status_code < 400 or response.is_stream_consumed:
+        await response.aread()
+        return
+    body = bytearray()
+    async with aclosing(response.aiter_bytes()) as chunks:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > LONGEST_FAILURE:
+                break
+    response._content = bytes(body[:LONGEST_FAILURE])
+    await response.aclose()
+
+
+def first_part(chunks: Iterator[bytes]) -> bytes:
+    """Of a failed request's body. A broken server can send one that never ends, and its reason comes first."""
+    body = bytearray()
+    for chunk in chunks:
+        body += chunk
+        if len(body) > LONGEST_FAILURE:
+            break
+    return bytes(body[:LONGEST_FAILURE])
 
 
 def _exchange(library: ModuleType, request: Any) -> Exchange:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolsdk.extend import Exchange
+from toolsdk_adapters._http import first_part
 from toolsdk_adapters._runs import extra
 
 with extra("requests"):
@@ -69,7 +70,11 @@ class _Reporting:
         response.connection = self  # type: ignore[assignment]  # Digest authentication sends its second request here.
         exchange.answered(response)
         _watch(response, exchange)
-        if not stream:
+        if not stream and response.status_code >= 400 and vars(response)["_content"] is False:
+            body = first_part(response.iter_content(65_536))
+            response.close()
+            vars(response).update(_content=body, _content_consumed=True)
+        elif not stream:
             _ = response.content  # It is read here, where a break in it can be retried.
         return response
 

@@ -61,7 +61,7 @@ def test_raising_on_status_keeps_the_services_reason(call):
 def test_resuming_does_not_send_again_what_had_finished(make_box):
     sent = []
     send = tool(lambda to: sent.append(to), name="send", effect=Irreversible())
-    notify = tool(raising(RuntimeError()))
+    notify = tool(raising(RuntimeError()), effect=ReadOnly())
     for is_resumed in (False, True):
         with make_box(send, notify, approve=lambda item: True).run("job"):
             assert send("finance").replayed is is_resumed

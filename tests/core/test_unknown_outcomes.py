@@ -64,11 +64,13 @@ def test_a_lost_reply_is_unknown_for_every_identical_call(make_box, clock, way, 
         (LowConfidence("paid?", 0.3, "unclear"), "verify="),
     ],
 )
-def test_a_doubtful_answer_is_unknown_and_the_item_names_the_option(make_box, answer, option):
+def test_a_doubtful_answer_is_unknown_and_only_the_author_is_told_the_option(make_box, caplog, answer, option):
     till = Till(answer)
     box = make_box(till.tool(Reversible))
-    assert outcome(box.run("r").call("pay", ORDER)) == "outcome_unknown"
-    assert option in only(box.inbox.pending()).reason
+    result = box.run("r").call("pay", ORDER)
+    assert outcome(result) == "outcome_unknown"
+    assert option not in result.render() + only(box.inbox.pending()).reason
+    assert option in caplog.text and option in str(box.run("r").trace())
     assert len(till.requests) == 1
 
 

@@ -21,3 +21,9 @@ def bank(bank_process):
 def _note_earlier_threads(monkeypatch):
     """Another test may have abandoned a body for good."""
     monkeypatch.setattr(shop, "earlier_threads", set(threading.enumerate()))
+
+
+@pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
+def ledger(request):
+    """These tests are about the ledger itself, so they also run through a pooler."""
+    return request.getfixturevalue(f"{request.param}_ledger")

@@ -49,7 +49,7 @@ def deploy(make_box, bank, sent):
 def test_a_deploy_does_not_make_an_old_call_look_new(deploy, bank, clock, fault, then, key):
     with contextlib.suppress(Crash):
         deploy("first", fault, key=key).run("r").call("pay", ORDER)
-    clock.advance(3600)
+    clock.advance(60)
     for release in ("added", "changed", "removed", "first"):
         assert ending(deploy(release, key=key).run("r").call("pay", ORDER)) == then, release
     assert ending(deploy("changed", key=key).run("r").call("pay", ORDER | {"currency": "EUR"})) == then

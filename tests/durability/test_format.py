@@ -6,13 +6,14 @@ import pytest
 
 from tests.durability.shop import NO_LOOPS, ORDER, ending, payment, race, sql, waiting, yes
 from toolsdk import Error, LedgerError, Policy, Toolbox, tool
-from toolsdk._ledger import schema
+from toolsdk._ledger import listing, schema
 from toolsdk._ledger.ledger import Ledger
 from toolsdk._ledger.prune import prune
 from toolsdk.testing import Crash, assert_result, with_faults
 
 NEXT_STEP = ["CREATE TABLE toolsdk_next (n INTEGER)", "INSERT INTO toolsdk_next VALUES (1)"]
 DAY = 24 * 3600
+TABLES = ("runs", "events", "memos", "effects", "inbox")
 
 
 def open_and_pay(number, start, ledger, bank, steps):
@@ -73,11 +74,73 @@ def test_prune_forgets_idle_runs_and_keeps_their_keys(ledger, make_box, bank, cl
     clock.advance(-DAY / 2)
     assert prune_after_a_day() == ["old"]
     assert box.run("old").trace() == []
-    assert ending(box.run("recent").call("tip", {"order": "recent"})) == "replayed"
+    assert box.run("recent").trace() != []
     assert ending(box.run("new").call("pay", ORDER)) == "replayed"
     assert ending(box.run("new").call("pay", ORDER | {"memo": "other"})) == "conflict"
-    assert ending(box.run("old").call("tip", {"order": "tip"})) == "ran"  # What pruning gives up.
-    assert bank.charges() == {"o1": 1, "recent": 1, "tip": 2}
+    assert bank.charges() == {"o1": 1, "recent": 1, "tip": 1}
+    assert listing.run_ids(Ledger(ledger)) == ["new", "recent"]
+
+
+@pytest.mark.parametrize("undo", [False, True], ids=["irreversible", "reversible"])
+def test_a_pruned_run_does_not_repeat_its_write(ledger, make_box, bank, prune_after_a_day, undo):
+    run = make_box(payment(bank, undo=undo), approve=yes).run("r")
+    run.progress("message-1")
+    run.call("pay", ORDER | {"memo": "private words"}, call_id="c1")
+    assert [prune_after_a_day(), prune_after_a_day()] == [["r"], []]
+    assert "private" not in str([sql(ledger, f"SELECT * FROM toolsdk_{table}") for table in TABLES])
+    run.progress("message-1")
+    assert "already run" in run.call("pay", ORDER | {"memo": "private words"}, call_id="c1").message
+    assert bank.charges() == {"o1": 1}
+    assert ending(run.call("pay", ORDER | {"memo": "private words"})) == ("ran" if undo else "approval_required")
+
+
+@pytest.mark.parametrize("key", [(), "order"], ids=["unkeyed", "keyed"])
+def test_a_pruned_write_is_never_rolled_back(make_box, bank, prune_after_a_day, key):
+    run = make_box(payment(bank, undo=True, key=key)).run("r")
+    run.call("pay", {"order": "last year's"})
+    prune_after_a_day()
+    run.call("pay", {"order": "today's"})
+    assert "pruned" in run.rollback().remaining[0].reason
+    assert bank.refunds() == {"today's": 1}
+
+
+def test_a_write_after_a_prune_does_not_get_a_forgotten_ones_idempotency_key(make_box, bank, prune_after_a_day):
+    run = make_box(payment(bank, undo=True, idempotent=True)).run("r")
+    run.call("pay", ORDER)
+    run.rollback()
+    run.call("pay", {"order": "stays"})
+    prune_after_a_day()
+    assert run.call("pay", ORDER).value == "o1/2"
+
+
+@pytest.mark.parametrize("what", ["waiting", "approved", "question"])
+def test_prune_leaves_a_run_in_which_something_waits(make_box, bank, prune_after_a_day, what):
+    box = make_box(payment(bank), approval_ttl=3 * DAY)
+    run = box.run("r", facts={"user": "u1"})
+    run.ask("Which day?") if what == "question" else run.call("pay", ORDER)
+    if what == "approved":
+        box.inbox.approve(waiting(box, "approval").id, by="finance")
+    assert prune_after_a_day() == []
+    assert (dict(run.facts), len(box.inbox.pending()) + len(run.resume())) == ({"user": "u1"}, 1)
+
+
+def test_a_denial_outlasts_a_prune(make_box, bank, prune_after_a_day):
+    box = make_box(payment(bank))
+    box.inbox.deny(box.run("r").call("pay", ORDER).recovery.inbox_id, by="finance")
+    assert prune_after_a_day() == ["r"]
+    run = make_box(payment(bank), approve=yes).run("r")
+    assert ending(run.call("pay", ORDER)) == "denied"
+    run.progress()
+    assert (ending(run.call("pay", ORDER)), bank.charges()) == ("approval_required", {})
+
+
+def test_a_run_that_wrote_nothing_leaves_nothing_behind(ledger, make_box, bank, clock, prune_after_a_day):
+    run = make_box(payment(bank)).run("r")
+    run.progress("message-1")
+    run.call("pay", ORDER)
+    clock.advance(7 * DAY)
+    assert prune_after_a_day() == ["r"]
+    assert [sql(ledger, f"SELECT * FROM toolsdk_{table}") for table in TABLES] == [[]] * len(TABLES)
 
 
 @pytest.mark.parametrize("key", [(), "order"], ids=["unkeyed", "keyed"])
@@ -105,6 +168,6 @@ def test_prune_leaves_a_run_whose_write_is_running(make_box, bank, prune_after_a
 
 
 def test_an_approval_does_not_outlive_a_pruned_run(make_box, bank, prune_after_a_day):
-    run = make_box(payment(bank), approve=lambda item: prune_after_a_day() == ["r"]).run("r")
+    run = make_box(payment(bank), approve=lambda item: prune_after_a_day() == ["r"], request_ttl=DAY).run("r")
     assert ending(run.call("pay", ORDER)) == "denied"
     assert bank.charges() == {}

@@ -1,13 +1,17 @@
 """SIGKILL at each point of the write path, and then a restart."""
 
 import asyncio
+import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
 from benchmarks import kills
 from tests.durability.shop import NO_LOOPS, ORDER, die, ending, exit_code, payment, waiting, yes
 from toolsdk import Policy, Toolbox
+from toolsdk._ledger import processes
 from toolsdk.testing import Crash, with_faults
 
 # Observers hear of an event just after its commit.
@@ -73,7 +77,7 @@ def test_a_kill_under_the_claim_goes_to_a_person(restarted, bank, clock, point, 
     ("option", "point", "then", "charges"),
     [
         ("verify", "after_effect", "replayed", 1),
-        ("verify", "before_effect", "outcome_unknown", 0),  # Nobody saw the body end, so "did not" needs a person.
+        ("verify", "before_effect", "ran", 1),
         ("idempotent", "after_effect", "ran", 1),
         ("idempotent", "before_effect", "ran", 1),
     ],
@@ -83,7 +87,49 @@ def test_what_settles_a_kill_without_a_person(restarted, bank, clock, option, po
     clock.advance(LONG_AFTER)
     assert ending(box.run("r").call("pay", ORDER)) == then
     assert bank.charges()["o1"] == charges
-    assert len(box.inbox.pending()) == (then == "outcome_unknown")
+    assert box.inbox.pending() == []
+
+
+@pytest.mark.parametrize("key", [(), "order"], ids=["unkeyed", "keyed"])
+def test_the_next_caller_completes_a_write_whose_process_is_gone(restarted, bank, clock, key):
+    box = restarted("before_effect", verify=True, key=key, settle=20)
+    assert ending(box.run("r").call("pay", ORDER)) == "ran"
+    assert (clock.sleeps, bank.charges(), box.inbox.pending()) == ([20], {"o1": 1}, [])
+
+
+def test_a_request_that_lands_after_its_process_is_gone_is_not_sent_again(restarted, bank, clock, monkeypatch):
+    box = restarted("before_effect", verify=True)
+    clock.advance(LONG_AFTER)  # However long it was silent, it may have sent the request just before it died.
+    monkeypatch.setattr(clock, "sleep", lambda seconds: bank.charge("o1"))
+    assert ending(box.run("r").call("pay", ORDER)) == "replayed"
+    assert bank.charges() == {"o1": 1}
+
+
+def test_a_long_settle_after_a_crash_is_handed_back(restarted, bank, clock):
+    run = restarted("before_effect", verify=True, settle=600).run("r")
+    assert (run.call("pay", ORDER).retry_after, bank.charges()) == (600, {})
+    clock.advance(600)
+    assert ending(run.call("pay", ORDER)) == "ran"
+
+
+def test_a_process_on_another_host_is_never_taken_for_gone(restarted, bank, clock, monkeypatch):
+    box = restarted("before_effect", verify=True)
+    monkeypatch.setattr(processes, "address", lambda: "elsewhere 1 1")
+    for _ in range(2):
+        clock.advance(LONG_AFTER)
+        assert ending(box.run("r").call("pay", ORDER)) == "outcome_unknown"
+    assert bank.charges() == {}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_process_id_that_was_reused_or_not_yet_reaped_is_gone():
+    host, pid, started = processes.address().split()
+    assert [processes.is_gone(f"{host} {pid} {each}") for each in (started, "1")] == [False, True]
+    code = "from toolsdk._ledger.processes import address; print(address())"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as process:
+        address = process.stdout.read().strip()
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        assert processes.is_gone(address)
 
 
 @pytest.mark.parametrize(

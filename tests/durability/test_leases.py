@@ -1,5 +1,6 @@
 """Claims that are kept alive, claims that go silent, and bodies that finish after they were given up."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -22,8 +23,9 @@ from tests.durability.shop import (
     waiting,
     yes,
 )
-from toolsdk import Found, Policy, Toolbox, UsageError
+from toolsdk import Empty, Error, Found, Irreversible, Policy, Toolbox, UsageError, current_call, tool
 from toolsdk._ledger.leases import Keeper
+from toolsdk._ledger.transaction import Tx
 from toolsdk.testing import assert_result
 
 
@@ -66,7 +68,8 @@ def slow_worker(ledger, bank):
 
 
 def lease_end(ledger):
-    return json.loads(sql(ledger, "SELECT data FROM toolsdk_effects")[0][0])["lease_until"]
+    ((data, renewed_until),) = sql(ledger, "SELECT data, renewed_until FROM toolsdk_effects")
+    return max(json.loads(data)["lease_until"], renewed_until)
 
 
 def test_a_running_body_keeps_its_claim_past_the_first_lease(slow_worker, ledger, make_box, bank, clock):
@@ -92,7 +95,8 @@ def test_a_frozen_process_is_doubted_not_replaced_and_its_late_success_counts(sl
     os.kill(process.pid, signal.SIGCONT)
     assert finish() == "ran"
     assert box.inbox.pending() == []
-    assert_result(box.run("r").call("pay", ORDER), Found, value="o1/1", replayed=True)
+    assert_result(box.run("r").last("pay"), Found, value="o1/1")
+    assert "already succeeded" in box.run("r").call("pay", ORDER).message
     assert bank.charges() == {"o1": 1}
 
 
@@ -126,12 +130,134 @@ def test_a_body_abandoned_at_its_timeout_holds_everything_until_it_ends(ledger, 
     assert bank.charges() == {"o1": 1}
 
 
-def test_one_renewal_that_raises_does_not_end_the_others():
-    keeper, renewed = Keeper(), threading.Semaphore(0)
-    keeper.hold("broken", 0.003, lambda: 1 / 0)
-    keeper.hold("sound", 0.03, renewed.release)
+def test_one_renewal_that_raises_is_not_the_last():
+    renewed = threading.Semaphore(0)
+    keeper = Keeper(lambda effect_ids, lease: (renewed.release(), 1 / 0))
+    keeper.hold("claim", "effect", 0.03)
     try:
-        assert all(renewed.acquire(timeout=HANG) for _ in range(2))
+        assert all(renewed.acquire(timeout=HANG) for _ in range(3))
     finally:
-        keeper.release("broken")
-        keeper.release("sound")
+        keeper.release("claim")
+
+
+def test_many_leases_are_renewed_by_one_statement_that_takes_no_runs_lock(ledger, monkeypatch):
+    def count(tx, effect_ids, *rest):
+        renew(tx, effect_ids, *rest)
+        if len(effect_ids) == 40:
+            locked.extend(tx._runs)
+            all_at_once.set()
+
+    @tool(effect=Irreversible(key="order"))
+    async def pay(order: int) -> None:
+        while not all_at_once.is_set():
+            await asyncio.sleep(0.05)
+
+    async def main():
+        return await asyncio.gather(*(box.run(f"r{n}").acall("pay", {"order": n}) for n in range(40)))
+
+    renew, locked, all_at_once = Tx.renew, [], threading.Event()
+    monkeypatch.setattr(Tx, "renew", count)
+    with contextlib.closing(Toolbox([pay], policy=Policy(approve=yes, lease=0.3), ledger=ledger)) as box:
+        assert [ending(result) for result in asyncio.run(main())] == ["ran"] * 40
+    assert locked == []
+    assert sql(ledger, "SELECT count(*) FROM toolsdk_effects WHERE renewed_until > 0") == [(40,)]
+
+
+def test_one_failure_to_start_a_thread_does_not_end_renewal(ledger, bank, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    def wait_for_renewal(point):
+        if bank.charges():
+            eventually(lambda: sql(ledger, "SELECT 1 FROM toolsdk_effects WHERE renewed_until > 0"))
+
+    pay = payment(bank, at=lambda point: point == "before_effect" and wait_for_renewal(point))
+    with contextlib.closing(Toolbox([pay], policy=Policy(approve=yes, lease=0.3), ledger=ledger)) as box:
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", refuse)
+            assert ending(box.run("r").call("pay", ORDER)) == "ran"
+        assert ending(box.run("r").call("pay", {"order": "o2"})) == "ran"
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_closed_toolbox_leaves_no_thread(ledger, bank, asynchronous):
+    before, box = set(threading.enumerate()), Toolbox([payment(bank)], policy=Policy(approve=yes), ledger=ledger)
+    assert ending(asyncio.run(box.run("r").acall("pay", ORDER)) if asynchronous else box.run("r").call("pay", ORDER))
+    box.close()
+    eventually(lambda: set(threading.enumerate()) <= before)
+
+
+def pay_after_a_refusal(ledger, bank, link):
+    def wait(state):
+        if state.attempt_number == 1:
+            link.send("refused")
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return 0
+
+    def pay(order: str, memo: str = "") -> str:
+        return Error("rate_limited", "Slow down.") if current_call().attempt == 1 else bank.charge(order)
+
+    policy = Policy(approve=yes, wait=wait, lease=1800)
+    box = Toolbox([tool(pay, effect=Irreversible(key="order"))], policy=policy, ledger=ledger)
+    link.send(ending(box.run("r").call("pay", ORDER)))
+
+
+def test_a_retry_does_not_run_under_a_claim_that_was_lost(ledger, make_box, bank, clock):
+    ours, theirs = processes.Pipe()
+    with ours, theirs, child(pay_after_a_refusal, ledger, bank, theirs) as process:
+        assert ours.poll(HANG) and ours.recv() == "refused"
+        clock.advance(3600)
+        box = make_box(payment(bank, key="order"), approve=yes)
+        box.inbox.resolve(waiting(box, "outcome").id, happened=False, by="finance")
+        assert ending(box.run("r").call("pay", ORDER)) == "ran"
+        eventually(lambda: os.kill(process.pid, signal.SIGCONT) or ours.poll(0.1))
+        assert ours.recv() == "rate_limited"
+    assert bank.charges() == {"o1": 1}
+
+
+def in_to_thread(work):
+    return asyncio.to_thread(work)
+
+
+def in_executor(work):
+    return asyncio.get_running_loop().run_in_executor(None, work)
+
+
+def in_anyio_thread(work):
+    return pytest.importorskip("anyio").to_thread.run_sync(work)
+
+
+async def in_shielded_task(work):
+    async def later():
+        while not work.may_begin.is_set():
+            await asyncio.sleep(0.01)
+        work()
+
+    await asyncio.shield(later())
+
+
+@pytest.mark.parametrize("own_timeout", [False, True], ids=["the tool's timeout", "the body's timeout"])
+@pytest.mark.parametrize("start", [in_to_thread, in_executor, in_anyio_thread, in_shielded_task])
+def test_work_that_an_async_body_leaves_running_is_not_taken_for_exited(make_box, bank, clock, start, own_timeout):
+    def charge():
+        assert charge.may_begin.wait(HANG)
+        bank.charge("o1")
+
+    async def pay(order: str, memo: str = "") -> None:
+        await asyncio.wait_for(start(charge), 0.3 if own_timeout else None)
+
+    def find(call):
+        return Found(None) if bank.charges() else Empty("no such charge")
+
+    async def main():
+        endings = [ending(await run.acall("pay", ORDER))]
+        clock.advance(3600)
+        endings.append(ending(await run.acall("pay", ORDER)))
+        charge.may_begin.set()
+        await asyncio.to_thread(join_abandoned_bodies)
+        return [*endings, ending(await run.acall("pay", ORDER))]
+
+    charge.may_begin, effect = threading.Event(), Irreversible(verify=find, settle=0)
+    run = make_box(tool(pay, effect=effect, timeout=None if own_timeout else 0.3), approve=yes, **NO_LOOPS).run("r")
+    assert asyncio.run(main()) == ["outcome_unknown", "outcome_unknown", "replayed"]
+    assert bank.charges() == {"o1": 1}

@@ -18,7 +18,7 @@ from toolsdk.testing import assert_result
 def copy_rows(source, url):
     import psycopg
 
-    with contextlib.closing(sqlite3.connect(source)) as old, psycopg.connect(url) as new:
+    with contextlib.closing(sqlite3.connect(source)) as old, psycopg.connect(url, prepare_threshold=None) as new:
         for (table,) in old.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
             new.execute(f"DELETE FROM {table}")
             for row in old.execute(f"SELECT * FROM {table}"):
@@ -31,7 +31,7 @@ def shop(request, ledger, clock, tmp_path, monkeypatch):
     if "://" in ledger:
         with monkeypatch.context() as then:
             then.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[: request.param])
-            Ledger(ledger).database.close()
+            Ledger(ledger).close()
         copy_rows(tmp_path / "ledger.db", ledger)
     with contextlib.closing(sqlite3.connect(tmp_path / "ledger.db")) as old:
         ((written,),) = old.execute("SELECT max(at) FROM toolsdk_events")
@@ -54,7 +54,8 @@ def test_no_effect_runs_again(shop):
     receipt = Receipt(order="A1", amount=Decimal("90.50"))
     assert_result(shop.box.run("new").call("pay", {"order": "A1", "amount": 90.5}), Found, value=receipt)
     assert_result(shop.box.run("new").call("pay", {"order": "A1", "amount": 9}), Error, code="conflict")
-    assert_result(shop.box.run("done").call("mail", MAIL), Found, replayed=True)
+    assert_result(shop.box.run("done").call("mail", MAIL, call_id="mail"), Found, replayed=True)
+    assert_result(shop.box.run("done").call("mail", MAIL), Error, code="approval_required")
     for name in ("lost", "crashed"):
         assert_result(shop.box.run(name).call("pay", {"order": name, "amount": 5}), Error, code="outcome_unknown")
     assert shop.did == []

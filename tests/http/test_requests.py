@@ -83,7 +83,7 @@ def test_a_read_may_not_delete(server, session):
 @pytest.mark.parametrize(("status", "kind"), [(303, "found"), (301, "error")])
 def test_a_failure_after_a_redirect_never_repeats_the_post(server, session, status, kind):
     server.on("/a", reply(status, location="/b"))
-    server.on("/b", reply(503), ROWS)
+    server.on("/b", reply(429), ROWS)
     assert call(lambda: session.post(f"{server.url}/a").json(), WRITE).kind == kind
     assert [arrival.method for arrival in server.seen] == ["POST", "GET", "GET"]
 

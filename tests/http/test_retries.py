@@ -89,7 +89,7 @@ def test_a_post_whose_redirect_cannot_be_followed_may_have_applied(web, server, 
     assert len(server.seen) == 1
 
 
-@pytest.mark.parametrize(("after", "kind"), [([reply(503), ROWS], "found"), ([reply(403)], "outcome_unknown")])
+@pytest.mark.parametrize(("after", "kind"), [([reply(429), ROWS], "found"), ([reply(503)], "outcome_unknown")])
 def test_only_the_failed_hop_of_a_redirect_is_sent_again(web, server, after, kind):
     server.on("/a", reply(303, location="/b"))
     server.on("/b", *after)

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 
 import pytest
@@ -56,6 +57,49 @@ class Server:
     def _run(self, program, *arguments):
         command = [os.path.join(binaries(), program), *arguments]
         subprocess.run(command, cwd=self.folder, user=self._user, check=True, capture_output=True)
+
+
+class Pooler:
+    """pgbouncer in transaction mode. It passes on no `search_path`, so each ledger takes over one database's schema."""
+
+    def __init__(self, server, port):
+        self.url = f"postgresql://toolsdk@127.0.0.1:{port}/pooled"
+        self._direct = f"postgresql://toolsdk@127.0.0.1:{server.port}/pooled"
+
+    def empty_ledger(self):
+        import psycopg
+
+        with psycopg.connect(self._direct, autocommit=True) as connection:
+            connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        return self.url
+
+
+@contextlib.contextmanager
+def pooler(server):
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    if program is None:
+        pytest.skip("pgbouncer is not installed")
+    server.sql("CREATE DATABASE pooled")
+    port, settings = free_port(), os.path.join(server.folder, "pgbouncer.ini")
+    with open(settings, "w") as file:
+        file.write(
+            f"[databases]\npooled = host=127.0.0.1 port={server.port} user=toolsdk\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 6\nmax_client_conn = 300\nserver_round_robin = 1\n"
+            "server_login_retry = 0\nserver_check_delay = 0\n"
+        )
+    with subprocess.Popen([program, "--quiet", settings], cwd=server.folder, user=server._user) as process:
+        try:
+            while process.poll() is None and not _is_listening(port):
+                time.sleep(0.02)
+            yield Pooler(server, port)
+        finally:
+            process.kill()
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextlib.contextmanager

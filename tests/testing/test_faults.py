@@ -115,7 +115,7 @@ def test_a_plain_write_passes_and_leaves_its_faults_to_a_person(till, body, effe
 
 def test_the_endings_show_what_verify_and_idempotent_buy(till):
     found = dict.fromkeys(UNKNOWN, "found")
-    assert check_at_most_once(till.method, new_order, count=till.count) == found | {"crash_before": "outcome_unknown"}
+    assert check_at_most_once(till.method, new_order, count=till.count) == found
     deduping = tool(till.deduping, effect=Irreversible(idempotent=True))
     assert check_at_most_once(deduping, new_order, count=till.count) == found
 

@@ -71,17 +71,19 @@ class Inbox:
         await adrive(self._do(partial(_answer, id, text, by)))
 
     def _pending(self) -> Steps[list[InboxItem]]:
-        if (
-            yield from self._do(
-                lambda tx: any(effects.is_silent(tx, each) for each in tx.effects_in(CLAIMED, None)), "read"
-            )
-        ):
+        if (yield from self._do(_has_any_lapsed, "read")):
             yield from self._do(lambda tx: effects.lapse_all(tx, None))
+            yield from self._do(lambda tx: items.lapse_all(tx, None))
         return (yield from self._do(lambda tx: [item.public() for item in tx.items_in(["waiting"], None)], "read"))
 
     def _do(self, work: Callable[[Tx], T], mode: Mode = "durable") -> Steps[T]:
         result: T = yield Transact(self._ledger, partial(self._ledger.transact, work, mode))
         return result
+
+
+def _has_any_lapsed(tx: Tx) -> bool:
+    is_silent = any(effects.is_silent(tx, each) for each in tx.effects_in(CLAIMED, None))
+    return is_silent or any(items.is_overdue(tx, item) for item in tx.items_in(items.OPEN_APPROVAL, None))
 
 
 def _get(item_id: str, tx: Tx) -> InboxItem:
@@ -93,6 +95,8 @@ def _find(tx: Tx, item_id: str) -> ItemRecord:
     item = tx.item(item_id) if item_id.isascii() and item_id.isprintable() else None
     if item is None:
         raise UsageError(f"The inbox has no item {item_id!r}. List the items that wait, and use one of their ids.")
+    if items.is_overdue(tx, item):  # Nothing that follows can change it, so this need not be stored.
+        item.status, item.answer = "lapsed", "It waited for too long."
     return item
 
 
@@ -127,7 +131,7 @@ def _resolve(item_id: str, happened: bool, value: Any, by: str, tx: Tx) -> None:
     items.set_status(tx, item, "resolved", by=by, text="It happened." if happened else "It did not happen.")
     items.person_answered(tx, tx.run(item.run_id), item.tool)
     if not happened:
-        effect.bodies, effect.heard = [], effect.heard or effect.state == "unknown"
+        effect.bodies, effect.holders, effect.heard = [], {}, effect.heard or effect.state == "unknown"
         effects.move(tx, effect, "refute", by=by)
     elif effect.state == "undo_unknown":
         effects.move(tx, effect, "undo_succeed", by=by)

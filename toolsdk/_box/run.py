@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, final
 
 from toolsdk._box.facts import Facts
 from toolsdk._call import people
-from toolsdk._call.before import arguments, guards
+from toolsdk._call.before import arguments, guards, limits
 from toolsdk._call.before.placement import misplaced
 from toolsdk._call.pipeline import clear, perform
 from toolsdk._call.rollback import EffectInfo, Rollback, info, roll_back
@@ -191,7 +191,7 @@ class Run:
     def _model_call(self, name: Any, given: Any, call_id: Any) -> CallState:
         tools = self._session.tools
         if isinstance(name, str) and name in tools:
-            call = CallState(*tools[name], arguments.from_model(given), self._session, SCOPE.get())
+            call = CallState(*tools[name], limits.from_model(given), self._session, SCOPE.get())
         else:
             call = self._unknown_call(name if isinstance(name, str) else brief(name))
         call.call_id = None if call_id in (None, "") else call_id if isinstance(call_id, str) else brief(call_id)
@@ -248,6 +248,7 @@ class Run:
     def _remaining(self, tx: Tx) -> list[str]:
         tx.run(self.id)
         effects.lapse_all(tx, self.id)
+        items.lapse_all(tx, self.id)
         lines = [item for item, done in read_checklist(tx, self.id).items() if not done]
         for item in tx.items_in(items.OPEN_APPROVAL, self.id):
             if item.kind == "approval":

@@ -13,10 +13,10 @@ from toolsdk._box.dependencies import watched_by
 from toolsdk._box.facts import setting
 from toolsdk._box.inbox import Inbox
 from toolsdk._box.run import Run
-from toolsdk._call.during.attempts import log
 from toolsdk._call.during.bridge import block_on, loop_is_running
 from toolsdk._call.state import BoundTool, Session
 from toolsdk._clock import SYSTEM_CLOCK, Clock
+from toolsdk._data.log import log
 from toolsdk._declare.checks import require
 from toolsdk._declare.policy import DEFAULT_POLICY, Policy, for_tool
 from toolsdk._declare.spec import NAME, NAME_RULE
@@ -42,7 +42,7 @@ class Toolbox:
     """Tools under one policy, with one ledger.
 
     `ledger` is a SQLite path, ":memory:" or a postgresql:// URL. The default is $TOOLSDK_LEDGER, or else
-    .toolsdk/ledger.db. `clock` is for tests.
+    .toolsdk/ledger.db in the project's folder. `clock` is for tests.
     """
 
     def __init__(
@@ -64,6 +64,7 @@ class Toolbox:
         for who, name in named:
             hint = near_match(name, self._tools)
             require(name in self._tools, f"{who} names {name!r}, which is not in the toolbox.{hint}")
+        _check_budgets(policy, self._tools)
         policies = {name: for_tool(policy, name) for name in (None, *(name for _, name in named))}
 
         def policy_for(tool: str | None) -> Policy:
@@ -116,8 +117,8 @@ class Toolbox:
         return run
 
     def close(self) -> None:
-        """Close the ledger's connections. They open again if the toolbox is used again."""
-        self._ledger.database.close()
+        """Record what is still owed, and close the ledger's connections. The toolbox can be used again."""
+        self._ledger.close()
 
 
 def _by_name(tools: Iterable[Callable[..., Any]]) -> dict[str, BoundTool]:
@@ -128,6 +129,15 @@ def _by_name(tools: Iterable[Callable[..., Any]]) -> dict[str, BoundTool]:
         require(name not in by_name, f"Two tools are named {name!r}. Name them apart: tool({name}, name='...').")
         by_name[name] = each
     return by_name
+
+
+def _check_budgets(policy: Policy, tools: Mapping[str, BoundTool]) -> None:
+    """A budget that nothing counts against would let any amount be spent."""
+    costly = {name for name, (spec, _) in tools.items() if spec.cost is not None}
+    fix = "Give the tool that spends a cost: @tool(cost='amount')."
+    require(policy.budget is None or costly, f"No tool in the toolbox counts against `budget`. {fix}")
+    for name, override in policy.overrides.items():
+        require(override.budget is None or name in costly, f"{name} has a `budget` and no cost. {fix}")
 
 
 def _notify(policy: Policy, event: Event) -> None:

@@ -8,16 +8,17 @@ from functools import partial
 from typing import Any, get_args
 
 from toolsdk._call.after import recovery
+from toolsdk._call.before.arguments import context_secrets
 from toolsdk._call.before.guards import verdict_name
-from toolsdk._call.during.attempts import log
 from toolsdk._call.during.invoke import Invoke
 from toolsdk._call.state import SCOPE, Scope, Session
 from toolsdk._call.steps import Steps, in_run
 from toolsdk._classify.exceptions import describe
 from toolsdk._classify.signals import passes_through
 from toolsdk._data.digest import hashed
-from toolsdk._data.plain import brief
-from toolsdk._data.secrets import mask_text
+from toolsdk._data.log import log
+from toolsdk._data.plain import brief, plain
+from toolsdk._data.secrets import mask, secret_texts
 from toolsdk._declare.checks import is_async, require
 from toolsdk._declare.guards import Gate, Status, Verdict, gate_id
 from toolsdk._ledger import items
@@ -37,13 +38,13 @@ def review(session: Session, gate: Gate, artifact: Any) -> Steps[Verdict]:
     require(isinstance(gate, Gate), f"`review` takes the Gate itself, not {gate!r}.")
     # The auditor gets copies, so that it cannot change the work, and nobody can change it under the auditor.
     artifact, criteria, identity = copy.deepcopy(artifact), copy.deepcopy(gate.criteria), gate_id(gate)
-    name, shown = verdict_name(identity, artifact), brief(artifact, 500)
+    name, shown = verdict_name(identity, artifact), brief(plain(artifact, _secrets(session)), 500)
     answer: Any = None
     if (yield from in_run(session, lambda tx: tx.memo(session.id, name), "read")) is None:
         answer = yield from _consult(session, gate.auditor, artifact, criteria)
         if isinstance(answer, str) and answer in get_args(Status):
             answer = Verdict(answer)  # type: ignore[arg-type]
-    verdict, question = yield from in_run(session, partial(_record, session.id, gate, identity, name, shown, answer))
+    verdict, question = yield from in_run(session, partial(_record, session, gate, identity, name, shown, answer))
     if question is not None and verdict.recovery and (text := (yield from _put(session, question))):
         advice = f"{verdict.recovery.advice} They answered: {text}"
         return Verdict(verdict.status, verdict.reason, verdict.recovery.model_copy(update={"advice": advice}))
@@ -85,19 +86,24 @@ def _consult(session: Session, hook: Callable[..., Any], *args: Any) -> Steps[An
     except Exception as error:
         if passes_through(error, session.policy_for(None).passthrough):
             raise
-        log("%s raised", getattr(hook, "__name__", "A hook"), error=error)
+        log("%s raised", getattr(hook, "__name__", "A hook"), error=error, known=_secrets(session))
         return error
 
 
+def _secrets(session: Session) -> tuple[str, ...]:
+    return secret_texts(context_secrets(session))
+
+
 def _record(
-    run_id: str, gate: Gate, identity: str, name: str, shown: str, answer: Any, tx: Tx
+    session: Session, gate: Gate, identity: str, name: str, shown: str, answer: Any, tx: Tx
 ) -> tuple[Verdict, ItemRecord | None]:
+    run_id, known = session.id, _secrets(session)
     run = tx.run(run_id)
     reviews = tx.memo(run_id, f"gate {identity}") or {"changes": 0, "passed": False}
     if stored := tx.memo(run_id, name):
         status, reason = stored
     elif isinstance(answer, Verdict):
-        status, reason = answer.status, mask_text(str(answer.reason))
+        status, reason = answer.status, mask(str(answer.reason), known)
         reviews["changes"] = 0 if status == "PASS" else reviews["changes"] + (status == "CHANGES_REQUESTED")
         if status == "CHANGES_REQUESTED" and reviews["changes"] > gate.revisions:
             status = "REPLAN_REQUIRED"
@@ -105,7 +111,7 @@ def _record(
         run.note_news()
     else:
         said = f"raised {describe(answer)}" if isinstance(answer, Exception) else f"gave {brief(answer)}, no verdict"
-        status, reason = "NOT_VERIFIABLE", mask_text(f"The auditor {said}.")
+        status, reason = "NOT_VERIFIABLE", mask(f"The auditor {said}.", known)
     tx.remember(
         run_id,
         f"gate {identity}",

@@ -19,9 +19,10 @@ from toolsdk._call.before.identity import identify, same
 from toolsdk._call.before.placement import misplaced
 from toolsdk._call.before.spellings import respell
 from toolsdk._call.during import writes
-from toolsdk._call.during.attempts import log, retry, run_without_claim
+from toolsdk._call.during.attempts import retry, run_without_claim
 from toolsdk._call.state import CallState
 from toolsdk._call.steps import Steps, in_call
+from toolsdk._data.log import log
 from toolsdk._data.plain import brief
 from toolsdk._errors import LedgerError
 from toolsdk._ledger import effects, items
@@ -115,7 +116,7 @@ def _replay_or_settle(call: CallState) -> Steps[AnyResult | None]:
             message = f"{refusal.message} Whether the earlier call happened is still unknown."
             return changed(refusal, message=message, maybe_applied=True)
         first = writes.as_first_sent(call, past.effect)
-        call.args, call.preview = first.args, first.preview
+        call.args, call.preview, call.originals = first.args, first.preview, {}
         return (yield from in_call(call, _claim_resend, "durable"))
     call.resends = None
     return (yield from writes.settle(call, past))
@@ -150,7 +151,9 @@ def _approve_and_claim(call: CallState, ruled: Ruled) -> Steps[AnyResult | None]
             return failure
         if call.spec.write is not None and call.run.dry_run:
             preview = "" if call.spec.write.preview is None else f" Preview: {brief(call.preview, 4000)}"
-            return Error("denied", f"This is a dry run, so {call.spec.name} did not run.{preview}")
+            return Error(
+                "denied", f"This is a dry run, so {call.spec.name} did not run.{preview} {call.preview_gap}".strip()
+            )
         if (refusal := (yield from guards.price(call))) is not None:
             return refusal
         outcome = yield from in_call(call, partial(_claim, ruled), "durable")
@@ -167,6 +170,8 @@ def _claim(ruled: Ruled, tx: Tx, call: CallState) -> AnyResult | ItemRecord | No
     past = history.recall(tx, call) if call.spec.write is not None else Past()
     if past.effect is not None:
         return history.answer(tx, call, past)
+    if (refusal := loops.stopped_since(tx, call)) is not None:
+        return refusal
     if (refusal := guards.recheck(tx, call)) is not None or (refusal := guards.over_budget(tx, call)) is not None:
         return refusal
     item = approval.check(tx, call, ruled, past.repeats)

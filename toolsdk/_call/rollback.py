@@ -12,7 +12,7 @@ from toolsdk._call.before import arguments, claims
 from toolsdk._call.before.placement import refuse_nested_write
 from toolsdk._call.during.attempts import attempt, retry
 from toolsdk._call.state import SCOPE, CallState, Session
-from toolsdk._call.steps import Steps, in_call, in_run
+from toolsdk._call.steps import Sleep, Steps, in_call, in_run
 from toolsdk._classify.exceptions import describe
 from toolsdk._classify.returns import from_hook
 from toolsdk._data.digest import hashed
@@ -24,7 +24,7 @@ from toolsdk._ledger import effects, items, results
 from toolsdk._ledger.records import EffectRecord
 from toolsdk._ledger.states import STANDING
 from toolsdk._ledger.transaction import Tx
-from toolsdk._results.variants import AnyResult, Error, Found
+from toolsdk._results.variants import AnyResult, Error, Found, marks
 
 _WHY_NOT = {
     "running": "It is still running.",
@@ -33,6 +33,8 @@ _WHY_NOT = {
     "undoing": "Another rollback is undoing it.",
     "undo_unknown": "It is not known whether its undo happened.",
 }
+_BUSY = ("failed", "Another rollback is still undoing this write or a later one.")
+_POLL = 0.1
 
 
 @final
@@ -67,10 +69,15 @@ def roll_back(session: Session, keep: Collection[str]) -> Steps[Rollback]:
     if session.dry_run:
         raise UsageError("A dry run changes nothing, and a rollback would. Open the run without dry_run.")
     refuse_nested_write("A rollback", SCOPE.get())
-    report = Rollback()
+    report, clock = Rollback(), session.ledger.clock
+    patience = session.policy_for(None).max_wait
     for effect in (yield from in_run(session, partial(_begin, session.id, keep))):
         try:
-            outcome, reason = yield from _undo(session, effect)
+            # Two undos must not overlap, or the older write's could be overwritten by the newer one's.
+            while (ending := (yield from _undo(session, effect))) is _BUSY and patience > 0:
+                yield Sleep(clock, _POLL)
+                patience -= _POLL
+            outcome, reason = ending
         except LedgerError as error:
             outcome, reason = "failed", str(error)
         if outcome:
@@ -87,7 +94,7 @@ def _begin(run_id: str, keep: Collection[str], tx: Tx) -> list[EffectRecord]:
     standing = [effect for effect in tx.effects_in(STANDING, run_id) if effect.id not in keep]
     for effect in standing:
         if effect.state in ("running", "unknown"):
-            effect.may_resend = False
+            effect.called_off = True
             tx.save_effect(effect)
     return standing
 
@@ -96,14 +103,30 @@ def _obstacle(effect: EffectRecord | None) -> tuple[str, str] | None:
     """The list that an effect goes to untouched, and why. No list if it no longer stands."""
     if effect is None or effect.state not in STANDING:
         return "", ""
+    if effect.pruned:
+        return "remaining", "Its run was pruned, so it is kept for good."
     if effect.state != "done":
         return "failed" if effect.state.startswith("undo") else "remaining", _WHY_NOT[effect.state]
     return ("remaining", "It was replayed to another run, which relies on it.") if effect.shared else None
 
 
-def _undo(session: Session, effect: EffectRecord) -> Steps[tuple[str, str]]:
-    if obstacle := _obstacle(effect):
-        return obstacle
+def _look(effect_id: str, tx: Tx) -> EffectRecord | tuple[str, str]:
+    """The effect as it is now, if it is its turn to be undone, or else why not."""
+    effect = tx.effect(effect_id)
+    if effect is not None and effect.state in ("done", "undoing") and not effect.pruned:
+        effects.lapse_all(tx, effect.run_id)
+        if tx.effects_in(["undoing"], effect.run_id, 1):
+            return _BUSY
+        effect = tx.effect(effect_id)
+    return _obstacle(effect) or effect or ("", "")
+
+
+def _undo(session: Session, listed: EffectRecord) -> Steps[tuple[str, str]]:
+    effect = yield from in_run(session, partial(_look, listed.id), "write")
+    if not isinstance(effect, EffectRecord):
+        return effect
+    if effect.run_id != session.id:  # It failed here after all, and another run has made it since.
+        return "", ""
     tool = session.tools.get(effect.tool) or session.met.get(effect.tool)
     if tool is None:
         return "remaining", "Its tool is not in this toolbox."
@@ -112,7 +135,8 @@ def _undo(session: Session, effect: EffectRecord) -> Steps[tuple[str, str]]:
     call = CallState(tool.spec, tool.owner, {}, session, SCOPE.get())
     call.role, call.key = "undo", hashed([effect.id, "undo"])
     call.preview = tool.spec.preview_returns.restore(effect.preview)
-    assert effect.result is not None
+    if effect.result is None or effect.result.get("cut"):
+        return "failed", "Its undo needs its whole result, which was too large to keep."
     if not isinstance(found := results.load(effect.result, tool.spec.returns), Found):
         return "failed", "Its undo needs its result, which held a secret and so was not stored."
     if (unusable := arguments.restore(call, effect.arguments, effect.fingerprint)) is not None:
@@ -139,10 +163,10 @@ def _undo(session: Session, effect: EffectRecord) -> Steps[tuple[str, str]]:
 
 
 def _claim(effect_id: str, tx: Tx, call: CallState) -> tuple[str, str] | None:
-    effect = tx.effect(effect_id)
-    if (obstacle := _obstacle(effect)) is None and effect is not None:
-        claims.claim(tx, call, effect, "undo")
-    return obstacle
+    if not isinstance(effect := _look(effect_id, tx), EffectRecord):
+        return effect
+    claims.claim(tx, call, effect, "undo")
+    return None
 
 
 def _send(call: CallState, undo: Any, value: Any) -> Steps[AnyResult]:
@@ -151,8 +175,15 @@ def _send(call: CallState, undo: Any, value: Any) -> Steps[AnyResult]:
         result = yield from attempt(
             call, partial(undo, call.public(), value), is_async(undo), partial(from_hook, writes=True)
         )
-        call.claim.doubted = not isinstance(result, Found) and claims.may_have_applied(result)
+        # The next rollback would run it again unasked, so a refusal that nobody has vouched for is not enough.
+        call.claim.doubted = not isinstance(result, Found) and (
+            claims.may_have_applied(result) or marks(result).unproven
+        )
         call.in_body = isinstance(result, Found)  # A signal just now must not make a success count as not sent.
         return result
 
-    return (yield from retry(call, (yield from once()), once, safe_to_repeat=False))
+    def again() -> Steps[AnyResult]:
+        lost = Error("denied", "Its claim was lost during the wait, so it was not tried again.")
+        return (yield from once()) if (yield from claims.confirm(call)) else lost
+
+    return (yield from retry(call, (yield from once()), again, safe_to_repeat=False))

@@ -70,9 +70,18 @@ class Session:
 
 class Identity(NamedTuple):
     fingerprint: Fingerprint
-    key_slot: str | None
-    ignored: Sequence[str]
+    ignored: Sequence[str] = ()
     """The arguments that do not make it another effect."""
+    key_slots: tuple[str, ...] = ()
+    key_spellings: Mapping[str, list[str]] = MappingProxyType({})
+    """For each argument of the key, the digests that stand for the same id."""
+    caller: str = ""
+    """A slow digest of a keyed call's injected secrets."""
+
+    @property
+    def key_slot(self) -> str | None:
+        """Where a keyed effect is filed and locked."""
+        return self.key_slots[0] if self.key_slots else None
 
 
 @dataclass
@@ -83,6 +92,8 @@ class Claim:
     token: str
     doubted: bool = False
     """Some attempt may have been applied."""
+    declines: int = 0
+    approval_id: str | None = None
     result: AnyResult | None = None
     recorded: bool = False
 
@@ -101,6 +112,9 @@ class CallState:
     reply: str | None = None
     """The calls of one reply count as one try, since the model made each before it saw any result."""
     args: dict[str, Any] | None = None
+    originals: Mapping[str, Any] = MappingProxyType({})
+    """The caller's own objects, of which `args` holds copies."""
+    named_secrets: tuple[str, ...] | None = None
     live: frozenset[str] = frozenset()
     """Injected secrets and objects, which are no arguments: never stored, shown or compared."""
     contexts: Mapping[str, Any] = MappingProxyType({})
@@ -112,6 +126,8 @@ class CallState:
     """The arguments as JSON, whole and as the trace shows them, taken before the body can change them."""
     attempt = 1
     preview: Any = None
+    preview_gap = ""
+    """A sentence, if the preview is not whole."""
     cost = Decimal(0)
     reserved = False
     claim: Claim | None = None
@@ -134,13 +150,15 @@ class CallState:
     delivers: str | None = None
     """The effect whose outcome this call hands over."""
     began = 0.0
+    answers: Sequence[str] = ()
+    """What people have said, and this call is to pass on."""
 
     in_body = False
     ran = False
     raised: BaseException | None = None
     witnessed = False
     strays: tuple[tuple[Future[Any], Scope], ...] = ()
-    """Bodies that were abandoned and may still be running."""
+    """Bodies that were abandoned, and work that a body left behind. They may still be running."""
     evidence: dict[str, Any] | None = None
     """For the trace: which guard refused the call."""
 

@@ -6,7 +6,9 @@ The stages of a call are generators. They yield a step wherever they would wait:
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -60,13 +62,20 @@ class Transact(Step):
         import asyncio
         import contextvars
 
-        future = asyncio.wrap_future(self.ledger.threads.submit(contextvars.copy_context().run, self.operation))
+        future = asyncio.wrap_future(self.ledger.in_thread(partial(contextvars.copy_context().run, self.operation)))
         while not future.done():
             try:
-                await asyncio.wait([future])
+                with nullcontext() if self.cancellation is None else _shielded_from_anyio():
+                    await asyncio.wait([future])
             except asyncio.CancelledError as cancellation:
                 self.cancellation = cancellation
         return future.result()
+
+
+def _shielded_from_anyio() -> AbstractContextManager[Any]:
+    """A scope of anyio's cancels its task again on every turn of the loop, which would keep a core busy."""
+    anyio = sys.modules.get("anyio")
+    return nullcontext() if anyio is None else anyio.CancelScope(shield=True)
 
 
 def in_run(session: Session, work: Callable[[Tx], T], mode: Mode = "durable") -> Steps[T]:

@@ -51,7 +51,9 @@ def from_return(raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
 def from_hook(raw: Any, spec: ToolSpec, args: Mapping[str, Any], *, writes: bool) -> AnyResult:
     """What a preview or an undo returned. Unless it reports a failure, even nothing is its value."""
     if type(raw) is Drained:
-        raw = raw.items if raw.error is None else from_exception(raw.error, spec.errors, reading=not writes)
+        whole = raw.items if raw.error is None else from_exception(raw.error, spec.errors, reading=not writes)
+        read = from_hook(whole, spec, args, writes=writes)
+        return noted(read, raw.cut, partial=True) if raw.cut and isinstance(read, Found) else read
     if (result := _stated(raw, spec, not writes)) is not None:
         return _as_write(result, raw, spec, args) if writes else result
     result = value_reader().from_write(raw, spec, args) if writes else value_reader().sure_failure(raw, spec, args)
@@ -155,7 +157,7 @@ def _from_stream(stream: Drained, spec: ToolSpec, args: Mapping[str, Any]) -> An
         return result
     why = f"It failed after {len(stream.items)} items: {describe(stream.error)}" if stream.error else None
     if isinstance(result, Found):
-        return noted(result, why or stream.cut, partial=True)
+        return marked(noted(result, why or stream.cut, partial=True), cut=True)
     return changed(result, conclusive=False) if isinstance(result, Empty) else result
 
 

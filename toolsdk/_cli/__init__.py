@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 def main(arguments: Sequence[str] | None = None) -> None:
     from toolsdk._cli.commands import app
+    from toolsdk._data.visible import safe
     from toolsdk._errors import LedgerError, UsageError
-    from toolsdk._trace.text import safe
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every character.

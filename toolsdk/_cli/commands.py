@@ -15,7 +15,6 @@ from typer import Argument, Option
 from toolsdk._box.inbox import Inbox
 from toolsdk._cli.terminal import login_name, show, show_item, with_progress
 from toolsdk._data.plain import plain, shorten
-from toolsdk._data.secrets import mask
 from toolsdk._declare.checks import require
 from toolsdk._errors import UsageError, near_match
 from toolsdk._ledger import listing
@@ -38,7 +37,7 @@ app = typer.Typer(
 
 Where = Annotated[
     str | None,
-    Option("--ledger", help="A SQLite path or a postgresql:// URL. Default: $TOOLSDK_LEDGER, else .toolsdk/ledger.db."),
+    Option("--ledger", help="A SQLite path or a postgresql:// URL. Default: $TOOLSDK_LEDGER, else the project's."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print a JSON array.")]
 By = Annotated[str | None, Option("--by", help="Who answers, for the trace. Default: the login name.")]
@@ -126,7 +125,7 @@ def inbox(
         items = Inbox(ledger).pending() if item_id is None else [Inbox(ledger).get(item_id)]
     items = [item for item in items if run in (None, item.run_id)]
     if as_json:
-        _print_json(mask(plain(vars(item))) for item in items)
+        _print_json(plain(vars(item)) for item in items)
         return
     for item in items:
         show_item(item)
@@ -202,10 +201,10 @@ def prune(
     where: Where = None,
     as_json: AsJson = False,
 ) -> None:
-    """Forget the runs that have been idle for AGE. Their keyed and unknown effects stay."""
+    """Forget the runs that have been idle for AGE. What waits stays, and what stops a write from running again."""
     seconds = _seconds(age)
     with _opened(where) as ledger:
-        run_ids = (pruning.idle_runs if dry_run else pruning.prune)(ledger, seconds)
+        run_ids = pruning.prune(ledger, seconds, dry_run=dry_run)
     if as_json:
         _print_json(run_ids)
         return
@@ -245,7 +244,7 @@ def _opened(where: str | None) -> Iterator[Ledger]:
     try:
         yield ledger
     finally:
-        ledger.database.close()
+        ledger.close()
 
 
 def _events(ledger: Ledger, run_id: str, *, quietly: bool = False) -> Iterator[Event]:

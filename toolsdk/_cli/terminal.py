@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from toolsdk._data.plain import plain
+from toolsdk._data.visible import safe
 from toolsdk._declare.policy import Decision
 from toolsdk._errors import UsageError
 from toolsdk._ledger.records import Event, InboxItem
-from toolsdk._trace.text import moment, quoted, safe
+from toolsdk._trace.text import moment, quoted
 
 _GUTTER = " " * 10 + "| "
 _PROGRESS_EVERY = 10_000

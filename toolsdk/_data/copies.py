@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections import OrderedDict, defaultdict, deque
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
 
 IMMUTABLE = frozenset({str, int, float, bool, type(None)})
+_CONTAINERS = frozenset({dict, list, set, OrderedDict, defaultdict, deque, bytearray})
 
 
 def copied(value: Any, done: dict[int, Any], depth: int = 0) -> Any:
@@ -16,11 +19,15 @@ def copied(value: Any, done: dict[int, Any], depth: int = 0) -> Any:
         return value
     if id(value) in done:
         return done[id(value)]
-    is_record = isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type))
-    if not (is_record or type(value) in (dict, list, set)):
+    if type(value) is tuple:
+        return tuple(copied(item, done, depth + 1) for item in value)
+    is_record = isinstance(value, BaseModel | SimpleNamespace) or (
+        dataclasses.is_dataclass(value) and not isinstance(value, type)
+    )
+    if not (is_record or type(value) in _CONTAINERS):
         return value
     done[id(value)] = twin = copy.copy(value)
     parts = getattr(twin, "__dict__", {}) if is_record else twin
-    for key in parts if type(parts) is dict else range(len(parts)) if type(parts) is list else ():
+    for key in list(parts) if isinstance(parts, dict) else range(len(parts)) if type(parts) is list else ():
         parts[key] = copied(parts[key], done, depth + 1)
     return twin

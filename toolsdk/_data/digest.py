@@ -11,6 +11,7 @@ import json
 from collections.abc import Iterable, Iterator, Set
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -37,9 +38,7 @@ class Canonical(Plain):
         if isinstance(value, int | float | Decimal):
             return {"#": number_text(value)}
         if isinstance(value, SECRET_TYPES):
-            # Slow on purpose: the digest is stored, and people choose short secrets.
-            secret = repr(value.get_secret_value()).encode()
-            return {"#": hashlib.pbkdf2_hmac("sha256", secret, b"toolsdk", 20_000).hex()}
+            return {"#": slow_digest(repr(value.get_secret_value()))}
         if isinstance(value, datetime) and value.tzinfo is not None and 1 < value.year < 9999:
             value = value.astimezone(UTC)
         was_faithful, self.faithful = self.faithful, True
@@ -71,6 +70,12 @@ def digest(value: Any) -> str:
 def hashed(data: Any) -> str:
     """The digest of JSON data exactly as it is, apart from key order."""
     return hashlib.blake2b(_encode(data).encode(), digest_size=16).hexdigest()
+
+
+@lru_cache(maxsize=256)
+def slow_digest(secret: str) -> str:
+    """Slow on purpose: the digest is stored, and people choose short secrets."""
+    return hashlib.pbkdf2_hmac("sha256", secret.encode(), b"toolsdk", 20_000).hex()
 
 
 def number_text(number: float | Decimal) -> str:

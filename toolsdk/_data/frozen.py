@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from toolsdk._data.objects import Record
 from toolsdk._data.plain import Opening, Plain
+from toolsdk._data.secrets import MASK, is_secret, mask_text
 
 _TAG = "$"
 _AS_TEXT: dict[type, str] = {Decimal: "decimal", datetime: "datetime", date: "date", time: "time", UUID: "uuid"}
@@ -72,6 +73,22 @@ class FreezeReturned(Opening, Freeze):
             return data
         has_attributes = not isinstance(value, Mapping) or hasattr(type(value), "__getattr__")
         return {_TAG: ["object", data]} if has_attributes else data
+
+
+class FreezeMasked(FreezeReturned):
+    """Also masks what only looks like a secret."""
+
+    def __call__(self, value: Any) -> Any:
+        data = super().__call__(value)
+        return mask_text(data) if type(value) is str else data
+
+    def leaf(self, value: Any) -> Any:
+        if type(value) is bytes and mask_text(text := value.decode("latin-1")) != text:
+            value = mask_text(text).encode("latin-1")
+        return super().leaf(value)
+
+    def mapping(self, pairs: Iterable[tuple[Any, Any]]) -> Any:
+        return super().mapping([(key, MASK if is_secret(key, value) else value) for key, value in pairs])
 
 
 def freeze_returned(value: Any, secrets: tuple[str, ...] = ()) -> Any:

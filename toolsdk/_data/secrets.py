@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -31,6 +31,13 @@ _SECRET_ENDINGS = (
 # The name of a secret, or a paging token that the model has to send back, is no secret.
 _HARMLESS_LAST_WORDS = frozenset({"id", "name", "type", "url", "count", "length", "required"})
 _PAGING_WORDS = frozenset({"page", "next", "continuation", "pagination", "cursor", "skip", "sync"})
+# These tell what is done with a secret. They count only in what is shown, since `looks_secret` also decides identity.
+_SETTINGS = frozenset(
+    {"amount", "total", "limit", "email", "address", "recipient", "user", "role", "scope", "scopes", "policy"}
+    | {"path", "file", "status", "method", "mode", "expiry", "ttl", "days", "version"}
+)
+_ASSET_NAME = r"(?i)((from|to|source|target|input|output|buy|sell|base|quote|pay|payment)_?)?token"
+_ASSET = r"[A-Za-z]{2,5}|0x[0-9a-fA-F]{40}"
 _SECRET_IN_QUERY = frozenset({"key", "sig", "signature", "x-amz-signature", "x-goog-signature", "appid", "pass"})
 
 _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
@@ -39,8 +46,8 @@ _USER_INFO = r"(?<=://)(?:[^/?#\s\"']{1,512}|[\w.%-]{1,64}:(?!\d+[/?#])[^\s\"'@]
 _IN_URL = r"://[^\s\"']*[/=]\Z"
 _BEARER = r"\b([Bb]earer) (?=[\w.~+/=-]{0,64}[\d._-])[\w.~+/=-]{6,}"
 _PAIR = (
-    r"(?i)(?<![\w-])(?P<name>[\w-]{1,64}+)(?P<joint>\\?[\"']?(?: ?= ?|: {0,3}|(?<=['\"]), (?=b['\"]))b?(?=\\?[\"'])|"
-    r"\\?[\"']?(?: ?= ?|: {0,3}))"
+    r"(?i)(?<![\w-])(?P<name>[\w-]{1,64}+)(?P<joint>\\?[\"']?(?: ?= ?|: {0,3}|(?<=['\"]), (?=b?['\"]))b?(?=\\?[\"'])|"
+    r"(?:\]|%5D)=|\\?[\"']?(?: ?= ?|: {0,3}))"
 )
 _SCHEME = r"(?:bearer|basic|token|digest|api-?key|key|bot|oauth|negotiate|ssws) "
 _PROSE = r"(?<=: )(?:is|got|set|given|must|expired|invalid|missing|required)(?=[ .,]|$)"  # "Invalid token: expired"
@@ -48,6 +55,20 @@ _VALUE = (
     rf"(?i)(?!{_PROSE})(?:(?P<quote>\\?[\"']).*?(?=(?P=quote)|$)|\[[^\]]{{0,999}}\]|\{{[^}}]{{0,999}}\}}|"
     rf"(?:digest|aws4-hmac-sha256) \w+=[^\n]*|(?:{_SCHEME})?[^\s&\"',;)}}]+(?:; \S+=[^\s;]+)*)"
 )
+_BASE64_LINE = r"(?:\s|\\+[nr])*+[A-Za-z0-9+/=]"
+# Each says what it is by how it begins. The beginning stays, and tells a reader which kind of key it was.
+_KEY_START = (
+    r"sk-(?:proj-|ant-|svcacct-)?|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|npm_|"
+    r"pypi-|shpat_|AIza|ya29\.|SG\."
+)
+_KNOWN_KEY = (
+    rf"(?<![\w-])({_KEY_START})(?=[\w.-]{{0,80}}[A-Z\d])(?=[\w.-]{{0,80}}[^\W_]{{12}})[\w-]{{16,}}+(?:\.[\w-]{{8,}}+)*+|"
+    r"\b(A[KS]IA)[A-Z0-9]{16}\b|(?<![\w-])(eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+|"
+    rf"(PRIVATE KEY-----)(?:{_BASE64_LINE}{{16,}}+)++(?:{_BASE64_LINE}{{1,15}}(?=(?:\s|\\+[nr])*-----END))?|"
+    r"(/bot\d++(?::|%3A))[\w-]{20,}|(/services/T\w++/B\w++/|/webhooks/\d++/|/IncomingWebhook/|/with/key/)[\w-]{12,}"
+)
+_SHORTEST_KEY = 19
+_CREDENTIAL = r"(?!.*\.[A-Za-z]{2})(?:(?=.{12})|(?=.*\d)(?=.*[A-Za-z]))[^\s/|;&`<>(]{6,}"
 _TOKEN = r"\w.~+/=%-"
 _NARROW_VALUE = rf"(?i)(?P<quote>\\?[\"'])?(?:{_SCHEME})?[{_TOKEN}]+"
 
@@ -65,14 +86,24 @@ def looks_secret(name: str) -> bool:
     )
 
 
+def is_secret(name: Any, value: Any) -> bool:
+    """Whether to hide this value. Which coin is sent as `token`, or a `password_policy`, decides what a call does."""
+    if type(name) is not str or not looks_secret(name := name[:100]) or value is None or type(value) is bool:
+        return False
+    is_asset = type(value) is str and re.fullmatch(_ASSET_NAME, name) and re.fullmatch(_ASSET, value)
+    return not is_asset and re.findall(_WORD, name)[-1].lower() not in _SETTINGS
+
+
 def mask_text(text: str, *, narrow: bool = False) -> str:
-    """Mask URL credentials, auth headers and secret-looking `name=value` or `"name": "value"` pairs.
+    """Mask keys of known shapes, URL credentials, auth headers and secret-looking pairs such as `name=value`.
 
     `narrow` is for approvers. It masks single tokens only, so that a model cannot pass a command off as a secret.
     """
+    if len(text) >= _SHORTEST_KEY and _key_finder().search(text):
+        text = re.sub(_KNOWN_KEY, lambda key: key[key.lastindex or 0] + MASK, text)
     if "@" in text:
         text = re.sub(rf"(?<=://)[:!*{_TOKEN}]{{1,512}}@" if narrow else _USER_INFO, f"{MASK}@", text)
-    may_pair = "=" in text or ":" in text or "earer " in text or "', b" in text
+    may_pair = "=" in text or ":" in text or "earer " in text or "', " in text or '", ' in text
     if not may_pair or not re.search(_HINT, text.lower()):
         return text
     pieces, done = [], 0
@@ -84,7 +115,10 @@ def mask_text(text: str, *, narrow: bool = False) -> str:
             continue
         if pair["joint"] == ": " and re.search(_IN_URL, text[max(pair.start() - 500, 0) : pair.start()]):
             continue  # "GET https://host/oauth/token: invalid_grant"
-        if value := re.compile(_NARROW_VALUE if narrow else _VALUE).match(text, pair.end()):
+        if pair["joint"][1:] == ", " and text[max(pair.start() - 2, 0) : pair.start() - 1] != "(":
+            continue  # Only a tuple pairs a name with a value. `["user", "password", "email"]` lists three names.
+        value = re.compile(_NARROW_VALUE if narrow else _VALUE).match(text, pair.end())
+        if value and not (narrow and looks_secret(name) and not is_secret(name, value[0].lstrip("\\\"'"))):
             pieces += [text[done : pair.end()], value["quote"] or "", MASK]
             done = value.end()
     return re.sub(_BEARER, rf"\1 {MASK}", "".join(pieces) + text[done:])
@@ -103,9 +137,9 @@ def mask(data: Any, known: Iterable[str] = (), narrow: bool = False, _within: tu
     if isinstance(data, dict):
         masked = {}
         for key, value in data.items():
-            is_secret = type(key) is str and looks_secret(key[:100]) and value is not None and type(value) is not bool
-            is_plain = type(value) is int or (type(value) is str and not known and value.isalnum())
-            masked[key] = MASK if is_secret else value if is_plain else mask(value, known, narrow, within)
+            is_word = type(value) is str and not known and len(value) < _SHORTEST_KEY and value.isalnum()
+            is_plain = is_word or type(value) is int
+            masked[key] = MASK if is_secret(key, value) else value if is_plain else mask(value, known, narrow, within)
         return masked
     return kind([mask(item, known, narrow, within) for item in data])
 
@@ -125,6 +159,22 @@ def secret_texts(values: Iterable[Any]) -> tuple[str, ...]:
     return tuple(sorted(spellings, key=len, reverse=True))
 
 
+def named_secrets(data: Any) -> tuple[str, ...]:
+    """The texts to scrub for the values that have a secret-looking name, at any depth of nested dicts and lists."""
+    found = [value for name, value in _fields(data, None) if is_secret(name, value)]
+    return secret_texts(str(each) if type(each) is int and each > 10**7 else each for each in found) if found else ()
+
+
+def echoes_to_hide(arguments: dict[str, Any]) -> tuple[str, ...]:
+    """The `named_secrets` that an approver need not see where they recur.
+
+    A model chooses what it calls a password, so it could otherwise hide a recipient, a path or a command that way.
+    """
+    known = named_secrets(arguments)
+    shown = [value for name, value in _fields(arguments, None) if type(value) is str and not is_secret(name, value)]
+    return tuple(each for each in known if re.fullmatch(_CREDENTIAL, each) and each not in shown)
+
+
 def sent_secrets(carrier: Any) -> tuple[str, ...]:
     """The secret headers of the request behind a response, an exception or its causes. Services quote them."""
     values: list[str] = []
@@ -136,6 +186,20 @@ def sent_secrets(carrier: Any) -> tuple[str, ...]:
         inner = carrier.exceptions[0] if isinstance(carrier, BaseExceptionGroup) else None
         carrier = inner or carrier.__cause__ or carrier.__context__
     return secret_texts(part for value in values for part in (value.strip(), *value.split()[-1:]))
+
+
+def _fields(data: Any, name: Any, depth: int = 0) -> Iterator[tuple[Any, Any]]:
+    """Each scalar, with the name that it or its list goes by."""
+    if not isinstance(data, dict | list | tuple):
+        yield name, data
+    elif depth < 120:
+        for inner, value in data.items() if isinstance(data, dict) else ((name, item) for item in data):
+            yield from _fields(value, inner, depth + 1)
+
+
+@cache
+def _key_finder() -> re.Pattern[str]:
+    return re.compile(rf"{_KEY_START}|A[KS]IA|eyJ|PRIVATE KEY|/bot|/services/|/webhooks/|/IncomingWebhook/|/with/key/")
 
 
 def _spellings(text: str) -> tuple[str, ...]:

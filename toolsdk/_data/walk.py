@@ -27,6 +27,7 @@ class Walk:
     def __init__(self, secrets: tuple[str, ...] = ()) -> None:
         self.secrets = secrets
         self.faithful = True
+        self.is_cut = False
         self.met_secret = False
         self.secret_objects: list[Any] = []
         self._open: list[int] = []
@@ -43,6 +44,7 @@ class Walk:
         if id(value) in self._open:
             return self.describe("<cycle>")
         if len(self._open) >= MAX_DEPTH or self._nodes > _MAX_NODES:
+            self.is_cut = True
             return self.describe("<left out: too deep or too large>")
         self._open.append(id(value))
         try:

@@ -17,7 +17,7 @@ from typing_extensions import TypedDict, get_type_hints, is_typeddict
 
 from toolsdk._data.secrets import SECRET_TYPES
 from toolsdk._declare.checks import require
-from toolsdk._declare.guards import After, Filled, From, Injected, Passed, Pinned
+from toolsdk._declare.guards import After, Filled, Finished, From, Gate, Injected, Passed, Pinned, Stages
 from toolsdk._errors import UsageError, near_match
 
 EMPTY: Any = inspect.Parameter.empty
@@ -61,6 +61,12 @@ def is_union(annotation: Any) -> bool:
     return get_origin(annotation) in (Union, types.UnionType)
 
 
+def unpacked(annotation: Any) -> Any:
+    """The TypedDict in `**kwargs: Unpack[...]`, or None."""
+    is_unpack = getattr(get_origin(annotation), "_name", "") == "Unpack"
+    return get_args(annotation)[0] if is_unpack and is_typeddict(get_args(annotation)[0]) else None
+
+
 def checkable(annotation: Any, *, eager: bool, _within: tuple[Any, ...] = ()) -> Any:
     """The same type in a form that pydantic checks. `eager`: an `Iterable` is checked now, not as it is read."""
     origin, arguments = get_origin(annotation), get_args(annotation)
@@ -87,7 +93,10 @@ def markers(annotation: Any) -> list[Marker]:
     """Every guard anywhere inside an annotation."""
     parts = list(types_within(annotation, {}))
     for part in parts:  # Either slip would leave the tool unguarded without a word.
-        require(not isinstance(part, After | Filled | Passed), f"{type(part).__name__} goes in requires=[...].")
+        is_requirement = isinstance(part, After | Filled | Finished | Passed | Stages | Gate)
+        require(
+            not is_requirement, f"{type(part).__name__} guards nothing in an annotation. It goes in requires=[...]."
+        )
         if part is From or part is Pinned or part is Injected:
             raise UsageError(f"Call the guard in the annotation: {part.__name__}('...').")
     return [each for each in parts if isinstance(each, Marker)]

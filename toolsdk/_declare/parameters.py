@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -12,17 +13,28 @@ from pydantic.fields import FieldInfo
 
 from toolsdk._data.plain import brief, shorten
 from toolsdk._data.secrets import MASK, looks_secret, scrub, secret_texts
-from toolsdk._declare.annotations import EMPTY, holds_secret, is_framework_context, markers, outer_markers
+from toolsdk._declare.annotations import (
+    EMPTY,
+    Marker,
+    guarded_values,
+    holds_secret,
+    is_framework_context,
+    markers,
+    outer_markers,
+    unpacked,
+)
 from toolsdk._declare.checks import require
 from toolsdk._declare.guards import Injected
 from toolsdk._declare.misreadings import can_misread, misreadings
 from toolsdk._declare.repairs import repaired
-from toolsdk._declare.validators import ByJsonSchema, ByModel, BySignature, Invalid, Problem, Validator
+from toolsdk._declare.validators import MOST_PROBLEMS, ByJsonSchema, ByModel, BySignature, Invalid, Problem, Validator
 from toolsdk._errors import UsageError, near_match
 from toolsdk._results.variants import Error
 
 _Parameter = inspect.Parameter
 _MAX_PROBLEMS = 12
+EXTRAS = "**"
+"""The name under which all that `**kwargs` takes is guarded and compared."""
 
 
 class Injection(NamedTuple):
@@ -47,6 +59,8 @@ class Parameters:
         self.contexts = [name for name, injection in self.injected.items() if injection.is_context]
         self._reserved = {each.name for each in every[: self.takes_owner]} | bound | set(self.injected)
         self.is_open = any(each.kind is each.VAR_KEYWORD for each in every)
+        rest = next((each.annotation for each in every if each.kind is each.VAR_KEYWORD), EMPTY)
+        self._unpacked = unpacked(rest)
         self._by_keyword = not any(each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL) for each in self._passed)
 
         visible = [each for each in self._passed if each.name not in self.injected or each.name in self.contexts]
@@ -65,6 +79,7 @@ class Parameters:
         annotations = [(each.name, each.annotation) for each in named]
         if declared is not None:
             annotations += [(name, field.rebuild_annotation()) for name, field in self.fields.items()]
+        annotations += [] if rest is EMPTY else [(EXTRAS, self._unpacked or dict[str, rest])]  # type: ignore[valid-type]
         self.guarded = [(name, annotation) for name, annotation in annotations if markers(annotation)]
         self._readings = {
             name: self.fields[name] for name, hint in annotations if can_misread(hint) and name in self.fields
@@ -76,6 +91,18 @@ class Parameters:
 
     def __contains__(self, name: str) -> bool:
         return name in self.fields or name in self.injected
+
+    def extras(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in args.items() if name not in self}
+
+    def value_of(self, name: str, args: Mapping[str, Any]) -> Any:
+        return self.extras(args) if name == EXTRAS else args.get(name)
+
+    def guarded_in(
+        self, name: str, annotation: Any, args: Mapping[str, Any]
+    ) -> Iterator[tuple[str, Any, list[Marker]]]:
+        """Each part of one of `guarded` that carries guards, with its path and those guards."""
+        return guarded_values(annotation, self.value_of(name, args), "kwargs" if name == EXTRAS else name)
 
     def path_of(self, key: str) -> list[str]:
         """An argument's name, followed by the fields inside it. A JSON Schema may put a dot in the name itself."""
@@ -100,7 +127,7 @@ class Parameters:
                 args = self._validator(given)
             except Invalid as invalid:
                 given, args = repaired(self._validator, given, invalid.problems)
-            if self._readings and (problems := list(misreadings(self._readings, given, args))):
+            if self._readings and (problems := list(islice(misreadings(self._readings, given, args), MOST_PROBLEMS))):
                 raise Invalid(problems)
             return args
         except Invalid as invalid:
@@ -131,11 +158,11 @@ class Parameters:
         return schema
 
     def is_secret(self, name: str) -> bool:
-        return looks_secret(name) or name in self.never_stored
+        return looks_secret(name) or (name if name in self else EXTRAS) in self.never_stored
 
     def _choose_validator(self, named: list[inspect.Parameter], declared: Any) -> Validator:
         if declared is None:
-            return BySignature(named, is_open=self.is_open)
+            return BySignature(named, is_open=self.is_open, unpacked=self._unpacked)
         validator: Validator
         if isinstance(declared, type) and issubclass(declared, BaseModel):
             validator = ByModel(declared)

@@ -34,7 +34,7 @@ _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 class Rule:
     """If `when(call)` is true, `then` allow, ask or deny. The strictest match wins, and a rule that raises denies.
 
-    With `tools`, it applies to the tools of those names only.
+    To allow, `when` must give `True` itself. With `tools`, it applies to the tools of those names only.
     """
 
     name: str
@@ -93,6 +93,7 @@ class Policy(BaseModel, frozen=True):
     ask: Asker | None = None
     rules: Sequence[InstanceOf[Rule]] = ()
     approval_ttl: _Seconds = 24 * 3600.0
+    request_ttl: _Seconds = 7 * 24 * 3600.0
     lease: _Seconds = 30.0
     budget: Annotated[Decimal | int | float, Field(ge=0)] | None = None
     max_calls: _Positive | None = None
@@ -121,7 +122,7 @@ def for_tool(policy: Policy, tool: str | None) -> Policy:
     """The policy of one tool, with only the rules that apply to it. None stands for a tool outside the toolbox."""
     override = policy.overrides.get(tool or "")
     changes = {name: getattr(override, name) for name in override.model_fields_set} if override else {}
-    rules = changes.get("rules", policy.rules)
-    if override is not None and "rules" in changes:  # A rule that names this tool was meant for it, so it stays.
-        rules = (*(rule for rule in policy.rules if rule.tools is not None), *rules)
-    return policy.model_copy(update=changes | {"rules": tuple(r for r in rules if r.tools is None or tool in r.tools)})
+    for name in changes.keys() & ("rules", "observers"):  # A tool's own add to the toolbox's, so no `deny` is lost.
+        changes[name] = (*getattr(policy, name), *(each for each in changes[name] if each not in getattr(policy, name)))
+    rules = tuple(rule for rule in changes.get("rules", policy.rules) if rule.tools is None or tool in rule.tools)
+    return policy.model_copy(update=changes | {"rules": rules})

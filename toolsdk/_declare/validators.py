@@ -8,7 +8,8 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, NamedTuple, NotRequired, Optional, Protocol
+from itertools import islice
+from typing import Annotated, Any, NamedTuple, NotRequired, Optional, Protocol, Required, get_args, get_origin
 
 import pydantic_core
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
@@ -16,13 +17,16 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
+from toolsdk._data.copies import IMMUTABLE
+from toolsdk._data.pieces import is_large, pieces
 from toolsdk._data.plain import Plain
 from toolsdk._data.secrets import looks_secret
-from toolsdk._declare.annotations import EMPTY, checkable
+from toolsdk._declare.annotations import EMPTY, checkable, field_annotations
 from toolsdk._declare.checks import require
 from toolsdk._declare.inlining import inlined
 from toolsdk._errors import UsageError
 
+MOST_PROBLEMS = 100_000
 LENIENT = ConfigDict(arbitrary_types_allowed=True)
 NOT_A_TIME = "a date is written as 2030-01-31, and a time as 2030-01-31T09:00"
 _NOT_IN_JSON = r"is_instance_of|(date|datetime|time|time_delta|tuple|set|frozen_set|bytes|dataclass_exact)_type"
@@ -51,9 +55,10 @@ class Validator(Protocol):
 
 
 class BySignature:
-    def __init__(self, parameters: Iterable[inspect.Parameter], *, is_open: bool) -> None:
+    def __init__(self, parameters: Iterable[inspect.Parameter], *, is_open: bool, unpacked: Any) -> None:
         self._parameters = list(parameters)
-        self._is_open = is_open
+        self._is_open = is_open and unpacked is None
+        self._unpacked = unpacked
         self.fields = {parameter.name: _field(parameter) for parameter in self._parameters}
         # Plain defaults are filled in here, since pydantic would copy them and one may be a client or a sentinel.
         self._template = {parameter.name: parameter.default for parameter in self._parameters}
@@ -75,10 +80,11 @@ class BySignature:
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
+        parameters = [*self._parameters, *_as_parameters(self._unpacked)]
         try:
-            return self._build({parameter.name: _hint(parameter) for parameter in self._parameters})
+            return self._build({parameter.name: _hint(parameter) for parameter in parameters})
         except Exception:
-            return self._build({parameter.name: self._usable_hint(parameter) for parameter in self._parameters})
+            return self._build({parameter.name: self._usable_hint(parameter) for parameter in parameters})
 
     def _usable_hint(self, parameter: inspect.Parameter) -> Any:
         """A type that pydantic cannot check counts as missing, like one that cannot be resolved."""
@@ -148,7 +154,7 @@ class ByJsonSchema:
 
     def __call__(self, given: dict[str, Any]) -> dict[str, Any]:
         problems = [Problem((name,), "unknown") for name in given if not self._is_open and name not in self.fields]
-        for error in self._validator.iter_errors(given):
+        for error in islice(self._validator.iter_errors(given), MOST_PROBLEMS):
             path = tuple(error.absolute_path)
             rule: Any = error.validator_value
             if error.validator == "required":
@@ -193,6 +199,8 @@ class _Schema(GenerateJsonSchema):
 
 def _validate(validator: Any, given: dict[str, Any], by_name: bool | None = None) -> Any:
     """A strict model takes a date or an enum as text only when it reads JSON, and text is all that a model has."""
+    if not IMMUTABLE.issuperset(map(type, given.values())):
+        _refuse_flood(validator, given, by_name)
     try:
         return validator.validate_python(given, by_name=by_name)
     except ValidationError as error:
@@ -203,6 +211,23 @@ def _validate(validator: Any, given: dict[str, Any], by_name: bool | None = None
         except (TypeError, ValueError):
             raise error from None
     return validator.validate_json(text, by_name=by_name)
+
+
+def _refuse_flood(validator: Any, given: dict[str, Any], by_name: bool | None) -> None:
+    """Pydantic keeps every error, and a long list of wrong records has millions. So its pieces are tried first."""
+    if not is_large(given):
+        return
+    count = 0
+    for piece in pieces(given):
+        try:
+            validator.validate_python(piece, by_name=by_name)
+        except ValidationError as error:
+            count += error.error_count()
+            if count > MOST_PROBLEMS:
+                first = next(each for each in error.errors(include_url=False)[::-1] if each["loc"])
+                where = ".".join(step for step in first["loc"] if isinstance(step, str))
+                said = f"over {MOST_PROBLEMS} of its values do not fit. For example, {where}: {first['msg']}"
+                raise Invalid([Problem(first["loc"][:1], "wrong", said, "…")]) from None
 
 
 @lru_cache(maxsize=256)
@@ -241,6 +266,17 @@ def _schema_default(name: str, entry: Any, schema: Mapping[str, Any]) -> Any:
     if name in schema.get("required", ()):
         return ...
     return entry.get("default") if isinstance(entry, dict) else None
+
+
+def _as_parameters(unpacked: Any) -> Iterator[inspect.Parameter]:
+    for name, hint in field_annotations(unpacked).items():
+        is_required = get_origin(hint) is Required or (
+            name in unpacked.__required_keys__ and get_origin(hint) is not NotRequired
+        )
+        hint = get_args(hint)[0] if get_origin(hint) in (Required, NotRequired) else hint
+        yield inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=EMPTY if is_required else ..., annotation=hint
+        )
 
 
 def _field(parameter: inspect.Parameter) -> FieldInfo:

@@ -18,6 +18,12 @@ class Connection(Protocol):
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         """Run one statement, with `?` for each parameter."""
 
+    def change(self, sql: str, parameters: Sequence[Any]) -> int:
+        """Run one statement, and count the rows that it changed."""
+
+    def leave_no_copy(self) -> None:
+        """What this transaction overwrites held a secret, which should not stay behind in a log."""
+
     def lock(self, name: str) -> None:
         """Shut out every other transaction that locks this name, until this one ends."""
 
@@ -33,7 +39,7 @@ class Database(Protocol):
 
     @property
     def dialect(self) -> Mapping[str, str]:
-        """How a schema says `byte_order`, for a text column, and `clustered`, for rows kept in key order."""
+        """How it says `byte_order` for a text column, `clustered` for rows kept in key order, and `skip_locked`."""
 
     def transact(self, work: Callable[[Connection], T], mode: Mode) -> T:
         """Run `work` atomically, again if it must be, and raise `LedgerError` if the database fails."""

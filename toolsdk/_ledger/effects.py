@@ -5,8 +5,9 @@ from __future__ import annotations
 from decimal import Context, Decimal
 from typing import Any
 
-from toolsdk._data.secrets import looks_secret, mask_text, secret_texts
-from toolsdk._ledger import items, leases
+from toolsdk._data.frozen import freeze, thaw
+from toolsdk._data.secrets import mask, mask_text, named_secrets
+from toolsdk._ledger import items, leases, processes
 from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING, TRANSITIONS, Move
 from toolsdk._ledger.transaction import Tx
@@ -31,7 +32,14 @@ def move(tx: Tx, effect: EffectRecord, how: Move, why: str = "", **details: Any)
         run.end_era()
     if how == "succeed":
         items.reset_failures(tx, run)
+    if how == "succeed" and effect.keyed:
+        items.withdraw_all(tx, effect.slot)
+    if effect.needs_secrets is not None and after not in effect.needs_secrets:
+        erase_secrets(tx, effect)
+    if after == "undone":  # Nothing replays it now, and its value may hold a secret.
+        effect.result = None
     details |= {"why": mask_text(why)} if why else {}
+    details |= {"hint": effect.hint} if effect.hint and after in DOUBTFUL else {}
     position = tx.emit(run.id, "effect", effect.tool, {"effect": effect.id, "move": how, "state": after} | details)
     if how == "claim":
         effect.position = position
@@ -46,6 +54,30 @@ def move(tx: Tx, effect: EffectRecord, how: Move, why: str = "", **details: Any)
 
 def spend(run: RunRecord, amount: Decimal) -> None:
     run.spent = str(max(MONEY.add(Decimal(run.spent), amount), Decimal(0)))
+
+
+def erase_secrets(tx: Tx, effect: EffectRecord) -> None:
+    """Mask the stored arguments and preview. What is masked counts as lost, so that it is never used as if real."""
+    stored, arguments, preview = effect.arguments, thaw(effect.arguments["validated"]), thaw(effect.preview)
+    known = named_secrets(arguments)
+    masked, masked_preview = mask([arguments, preview], known, narrow=True)
+    lost = [name for name in arguments if masked[name] != arguments[name]]
+    if lost or masked_preview != preview:
+        given = {name: value for name, value in stored["given"].items() if name not in lost}
+        effect.arguments = {"validated": freeze(masked), "given": given, "opaque": [], "lost": lost or list(arguments)}
+        effect.preview = freeze(masked_preview)
+        tx.leave_no_copy()
+    effect.needs_secrets = None
+
+
+def note_deaths(tx: Tx, effect: EffectRecord) -> None:
+    """A body whose process is gone has exited. Nobody knows when, so it counts as having exited now."""
+    simulated = processes.ENDED if tx.now >= effect.lease_until else None
+    if gone := [claim for claim, holder in effect.holders.items() if holder == simulated or processes.is_gone(holder)]:
+        effect.holders = {claim: holder for claim, holder in effect.holders.items() if claim not in gone}
+        effect.bodies = [claim for claim in effect.bodies if claim not in gone]
+        effect.exited_at, effect.crashed = tx.now, True
+        tx.save_effect(effect)
 
 
 def is_ours(effect: EffectRecord) -> bool:
@@ -78,20 +110,19 @@ def lapse_all(tx: Tx, run_id: str | None) -> None:
 def seconds_to_settle(tx: Tx, effect: EffectRecord) -> float:
     """How long a request that is still on its way could yet land."""
     quiet_since = max(effect.exited_at, effect.lease_until) if effect.bodies else effect.exited_at
-    return max(quiet_since + effect.settle - tx.now, 0.0)
+    return max(effect.settle - (tx.now - quiet_since), 0.0)
 
 
 def _ask_for_outcome(tx: Tx, effect: EffectRecord) -> ItemRecord:
     what = "the undo of this call" if effect.state == "undo_unknown" else "this call"
     arguments = effect.arguments["validated"]
-    known = secret_texts(value for name, value in arguments.items() if looks_secret(name))
     item = ItemRecord(
         effect.run_id,
         "outcome",
-        f"Did {what} happen? {effect.cause} {effect.hint}".strip(),
+        f"Did {what} happen? {effect.cause}".strip(),
         effect.tool,
-        items.for_people(arguments, known),
-        items.for_people(effect.preview, known),
+        items.for_people(arguments, arguments),
+        items.for_people(effect.preview, arguments),
         effect_id=effect.id,
     )
     return items.open_item(tx, item, effect=effect.id)

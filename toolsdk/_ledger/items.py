@@ -7,17 +7,16 @@ from typing import Any
 
 from toolsdk._data.frozen import freeze, thaw
 from toolsdk._data.plain import plain
-from toolsdk._data.secrets import mask, mask_text
+from toolsdk._data.secrets import echoes_to_hide, mask, mask_text
 from toolsdk._ledger.records import ItemRecord, ItemStatus, RunRecord
 from toolsdk._ledger.transaction import Tx
 
 OPEN_APPROVAL = ("waiting", "approved")
 
 
-def for_people(frozen: Any, known: tuple[str, ...] = ()) -> Any:
+def for_people(frozen: Any, arguments: dict[str, Any]) -> Any:
     """Masked, and still frozen, so that an approval hook gets decimals and dates as such."""
-    # A model chooses what it calls a password, so a value with words in it is not hidden wherever it appears.
-    return freeze(mask(thaw(frozen), [secret for secret in known if len(secret.split()) == 1], narrow=True))
+    return freeze(mask(thaw(frozen), echoes_to_hide(thaw(arguments)), narrow=True))
 
 
 def open_item(tx: Tx, item: ItemRecord, **details: Any) -> ItemRecord:
@@ -31,10 +30,36 @@ def set_status(tx: Tx, item: ItemRecord, status: ItemStatus, *, by: str | None =
     item.status = status
     item.by = by or item.by
     item.answer = item.answer if text is None else text
-    if status == "approved":
+    if status == "approved" and not item.expires:
         item.expires = tx.now + item.ttl
+    if status not in OPEN_APPROVAL and item.arguments:  # Nothing can be resumed from it now.
+        if item.arguments["validated"] != item.args:
+            tx.leave_no_copy()
+        item.arguments = {}
     _emit(tx, item, by=item.by, **({"text": mask_text(text)} if text else {}))
     tx.save_item(item)
+
+
+def is_overdue(tx: Tx, item: ItemRecord) -> bool:
+    """An approval that was given in time lasts for its own term."""
+    return item.status in OPEN_APPROVAL and item.lapses is not None and tx.now >= max(item.lapses, item.expires)
+
+
+def lapse(tx: Tx, item: ItemRecord) -> None:
+    if is_overdue(tx, item):
+        set_status(tx, item, "lapsed", text="It waited for too long.")
+
+
+def lapse_all(tx: Tx, run_id: str | None) -> None:
+    for item in _locked(tx, [item for item in tx.items_in(OPEN_APPROVAL, run_id) if is_overdue(tx, item)]):
+        lapse(tx, item)
+
+
+def withdraw_all(tx: Tx, key_slot: str) -> None:
+    """The effect with this key has been made, so nobody needs to be asked about it, in any run."""
+    for item in _locked(tx, tx.waiting_in_slot(key_slot)):
+        if item.status == "waiting":
+            set_status(tx, item, "void", text="The effect has already happened.")
 
 
 def close_questions(tx: Tx, run: RunRecord, is_gone: Callable[[dict[str, Any]], bool]) -> None:
@@ -81,6 +106,11 @@ def answer_if_waiting(tx: Tx, item_id: str, text: str) -> None:
     """Record what `Policy.ask` said. Words do not settle an outcome: only `resolve` does."""
     if (item := tx.item(item_id)) and item.kind == "question" and item.status == "waiting":
         answer_question(tx, item, text, None)
+
+
+def _locked(tx: Tx, found: list[ItemRecord]) -> list[ItemRecord]:
+    """The same items as they are now, with their runs locked."""
+    return [item for each in sorted(found, key=lambda each: each.run_id) if (item := tx.item(each.id))]
 
 
 def _emit(tx: Tx, item: ItemRecord, **details: Any) -> int:

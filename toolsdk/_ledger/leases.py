@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import os
-import threading
-import time
 from collections.abc import Callable
 
+from toolsdk._ledger.chores import Chore
+
 _BEATS_PER_LEASE = 3
-_LINGER = 5.0  # Seconds that an idle keeper waits, so that a run of short writes does not start a thread each.
+_LONGEST_BEAT = 10.0  # The thread ends at the first beat that finds no claim.
 _held: set[str] = set()
 _name = os.urandom(6).hex()
 
@@ -31,51 +30,38 @@ def is_held(claim: str) -> bool:
 
 
 class Keeper:
-    """One thread that renews the leases on one ledger."""
+    """Renews the leases on one ledger, all at once, so that it keeps up however many there are."""
 
-    def __init__(self) -> None:
-        self._due: dict[str, tuple[float, float, Callable[[], object]]] = {}
-        self._changed = threading.Condition()
-        self._wakes_at: float | None = None
+    def __init__(self, renew: Callable[[list[str], float], object]) -> None:
+        self._renew = renew
+        self._claims: dict[str, tuple[str, float]] = {}
+        self._chore = Chore("leases", self._beat)
 
-    def hold(self, claim: str, lease: float, renew: Callable[[], object]) -> None:
-        interval = lease / _BEATS_PER_LEASE
-        due = time.monotonic() + interval
-        with self._changed:
-            _held.add(claim)
-            self._due[claim] = (due, interval, renew)
-            if self._wakes_at is None:
-                self._wakes_at = due
-                threading.Thread(target=self._keep, name="toolsdk-leases", daemon=True).start()
-            elif due < self._wakes_at:
-                self._changed.notify()
+    def hold(self, claim: str, effect_id: str, lease: float) -> None:
+        _held.add(claim)
+        self._claims[claim] = effect_id, lease
+        self._schedule(lease)
 
     def release(self, claim: str) -> None:
-        with self._changed:
-            _held.discard(claim)
-            self._due.pop(claim, None)
+        _held.discard(claim)
+        self._claims.pop(claim, None)
 
-    def _keep(self) -> None:
-        while (renewals := self._wait()) is not None:
-            while renewals:
-                try:
-                    renewals.pop()()
-                except Exception as error:  # Every other claim depends on this thread.
-                    logging.getLogger("toolsdk").warning("A claim could not be renewed: %s", error)
+    def rest(self) -> None:
+        """End the thread, unless a body is still running."""
+        self._chore.cancel()
+        if self._claims:
+            self._chore.do_within(0)
 
-    def _wait(self) -> list[Callable[[], object]] | None:
-        with self._changed:
-            self._wakes_at = min((due for due, _, _ in self._due.values()), default=time.monotonic() + _LINGER)
-            self._changed.wait(self._wakes_at - time.monotonic())
-            if not self._due:
-                self._wakes_at = None
-                return None
-            now = time.monotonic()
-            ready = {
-                claim: (now + every, every, renew) for claim, (due, every, renew) in self._due.items() if due <= now
-            }
-            self._due |= ready
-            return [renew for _, _, renew in ready.values()]
+    def _schedule(self, lease: float) -> None:
+        self._chore.do_within(min(lease / _BEATS_PER_LEASE, _LONGEST_BEAT))
+
+    def _beat(self) -> None:
+        held = list(self._claims.values())
+        leases = sorted({lease for _, lease in held})
+        for lease in leases:
+            self._schedule(lease)  # It comes first, so that a renewal which fails is not the last.
+        for lease in leases:
+            self._renew([effect_id for effect_id, its_lease in held if its_lease == lease], lease)
 
 
 if hasattr(os, "register_at_fork"):

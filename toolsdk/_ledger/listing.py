@@ -24,7 +24,7 @@ class RunSummary(NamedTuple):
 
 def run_ids(ledger: Ledger, limit: int | None = None) -> list[str]:
     """The most recently active first."""
-    sql = "SELECT id FROM toolsdk_runs ORDER BY updated DESC, id LIMIT ?"
+    sql = "SELECT id FROM toolsdk_runs WHERE pruned = 0 ORDER BY updated DESC, id LIMIT ?"
     return [run_id for (run_id,) in ledger.transact(lambda tx: tx.query(sql, (limit or 2**62,)), "read")]
 
 
@@ -34,7 +34,7 @@ def summaries(ledger: Ledger, ids: list[str]) -> Iterator[RunSummary]:
         (SELECT count(*) FROM toolsdk_events WHERE run_id = runs.id AND kind = 'call'),
         (SELECT count(*) FROM toolsdk_events WHERE run_id = runs.id),
         (SELECT count(*) FROM toolsdk_inbox WHERE run_id = runs.id AND status = 'waiting')
-        FROM toolsdk_runs AS runs WHERE id = ?"""
+        FROM toolsdk_runs AS runs WHERE id = ? AND pruned = 0"""
 
     def read(tx: Tx) -> list[RunSummary]:
         return [

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -25,6 +26,8 @@ T = TypeVar("T")
 _POOL_SIZE = 8
 # Unless the URL says otherwise. Without them, a call waits for hours on a server that has vanished from the network.
 _NETWORK = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+# A pooler in transaction mode gives each transaction another session, which lacks the statements prepared before.
+_SESSION = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
 # The timeouts free a run whose host vanished in the middle of a transaction.
 _BEGIN = """
     BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -39,14 +42,14 @@ _NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
 
 
 class Postgres:
-    dialect = MappingProxyType({"byte_order": 'COLLATE "C"', "clustered": ""})
+    dialect = MappingProxyType({"byte_order": 'COLLATE "C"', "clustered": "", "skip_locked": "FOR UPDATE SKIP LOCKED"})
 
     def __init__(self, url: str) -> None:
         self.name = mask_text(url)
         self._url = url
         self._pools: dict[int, ConnectionPool[Any]] = {}
         """By process: a forked child leaves its parent's sockets alone."""
-        self._locks: dict[int, threading.Lock] = {}
+        self._locks: dict[int, threading.RLock] = {}
         weakref.finalize(self, _close, self._pools)
 
     def transact(self, work: Callable[[Connection], T], mode: Mode) -> T:
@@ -70,20 +73,26 @@ class Postgres:
                 if not (lost and reconnects and pool is not None and transaction is None):
                     cause = mask_text(" ".join(str(error).split()))
                     raise LedgerError(f"The ledger at {self.name} cannot be used: {cause}.") from error
-                reconnects = 0 if isinstance(error, PoolTimeout) else reconnects - 1
+                reconnects = 0 if isinstance(error, PoolTimeout | _NoAnswer) else reconnects - 1
 
     def close(self) -> None:
         _close(self._pools)
 
     def _pool(self) -> ConnectionPool[Any]:
         pid = os.getpid()
-        with self._locks.setdefault(pid, threading.Lock()):
+        with self._locks.setdefault(pid, threading.RLock()):
             if pid not in self._pools:
-                options: dict[str, Any] = {**_NETWORK, **conninfo_to_dict(self._url), "autocommit": True}
+                options: dict[str, Any] = {**_NETWORK, **conninfo_to_dict(self._url), **_SESSION}
                 # A pool would wait out its timeout and hide why it cannot connect.
                 psycopg.connect(self._url, **options).close()
                 self._pools[pid] = ConnectionPool(
-                    self._url, min_size=1, max_size=_POOL_SIZE, timeout=PATIENCE, kwargs=options, open=True
+                    self._url,
+                    connection_class=_Impatient,
+                    min_size=1,
+                    max_size=_POOL_SIZE,
+                    timeout=PATIENCE,
+                    kwargs=options,
+                    open=True,
                 )
             return self._pools[pid]
 
@@ -91,6 +100,31 @@ class Postgres:
         with self._locks[os.getpid()]:
             if self._pools.get(os.getpid()) is pool:
                 _close(self._pools)
+
+
+class _NoAnswer(psycopg.OperationalError):
+    pass
+
+
+class _Impatient(psycopg.Connection[Any]):
+    """Behind a proxy that has stalled the socket stays healthy, so only the client can give a statement up."""
+
+    def wait(self, gen: Generator[Any, Any, T], *given: Any, **options: Any) -> T:
+        return super().wait(self._with_deadline(gen), *given, **options)
+
+    def _with_deadline(self, exchange: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+        """The driver resumes this several times a second, also when the socket has nothing."""
+        limit = PATIENCE + 5  # The server itself ends a wait for a lock, and says so.
+        deadline, ready = time.monotonic() + limit, None
+        while True:
+            try:
+                wanted = exchange.send(ready)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            if time.monotonic() > deadline:
+                self.pgconn.finish()
+                raise _NoAnswer(f"the server gave no answer for {limit:g} seconds")
+            ready = yield wanted
 
 
 class _WouldDeadlock(Exception):
@@ -102,7 +136,7 @@ class _Transaction:
         self._connection, self._wanted = connection, locks
         self._held: set[str] = set()
         durability = _WAIT_FOR_DISK if mode == "durable" else _DO_NOT_WAIT
-        cursor = connection.execute(_BEGIN.format(PATIENCE) + durability + _NOW, prepare=False)
+        cursor = connection.execute(_BEGIN.format(PATIENCE) + durability + _NOW)
         while cursor.nextset():
             pass
         self._now: float = cursor.fetchall()[0][0]
@@ -112,6 +146,12 @@ class _Transaction:
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         cursor = self._connection.execute(sql.replace("?", "%s"), parameters)
         return cursor.fetchall() if cursor.description else []
+
+    def change(self, sql: str, parameters: Sequence[Any]) -> int:
+        return self._connection.execute(sql.replace("?", "%s"), parameters).rowcount
+
+    def leave_no_copy(self) -> None:
+        """The server's own vacuum removes old rows."""
 
     def lock(self, name: str) -> None:
         """It waits for locks only in the order of their names, so two transactions never wait for each other."""

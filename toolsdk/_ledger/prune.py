@@ -5,52 +5,87 @@ from __future__ import annotations
 from decimal import Decimal
 from functools import partial
 
-from toolsdk._ledger.effects import lapse_all, spend
+from toolsdk._ledger import effects, items
 from toolsdk._ledger.ledger import Ledger
-from toolsdk._ledger.records import RunRecord
-from toolsdk._ledger.states import CLAIMED, DOUBTFUL
+from toolsdk._ledger.records import EffectRecord, RunRecord
+from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING
 from toolsdk._ledger.transaction import Tx
 
-
-def idle_runs(ledger: Ledger, seconds: float) -> list[str]:
-    sql = "SELECT id FROM toolsdk_runs WHERE updated <= ? ORDER BY updated"
-    return [run_id for (run_id,) in ledger.transact(lambda tx: tx.query(sql, (tx.now - seconds,)), "read")]
+# By these memos a call that is delivered again finds its effect.
+_KEPT_MEMOS = ("delivery %", "keyed %", "message %")
 
 
-def prune(ledger: Ledger, seconds: float) -> list[str]:
-    """Remove each run that has been idle for `seconds`, in a transaction of its own, and give their ids.
+def prune(ledger: Ledger, seconds: float, *, dry_run: bool = False) -> list[str]:
+    """Forget each run that has been idle for `seconds`, in a transaction of its own, and give their ids.
 
-    Keyed effects stay, so that their keys still hold. Unknown effects stay with their inbox items and costs,
-    and with the one counter of their run by which an identical call finds them.
+    A run in which something waits or runs is left alone. Of the others, only what stops a write from running again
+    stays: effects that stand or may, denials, and the counters by which a call finds them.
     """
-    return [
-        run_id for run_id in idle_runs(ledger, seconds) if ledger.transact(partial(_remove, run_id, seconds), "write")
-    ]
+    sql = "SELECT id FROM toolsdk_runs WHERE updated <= ? AND pruned = 0 ORDER BY updated"
+    idle = ledger.transact(lambda tx: tx.query(sql, (tx.now - seconds,)), "read")
+    work = _is_finished if dry_run else _remove
+    return [run_id for (run_id,) in idle if ledger.transact(partial(work, run_id, seconds), "write")]
 
 
-def _remove(run_id: str, seconds: float, tx: Tx) -> bool:
+def _is_finished(run_id: str, seconds: float, tx: Tx) -> bool:
     tx.lock(f"run {run_id}")
     if not tx.query("SELECT 1 FROM toolsdk_runs WHERE id = ? AND updated <= ?", (run_id, tx.now - seconds)):
         return False
-    lapse_all(tx, run_id)
-    if tx.effects_in(CLAIMED, run_id):
+    waiting = (item for item in tx.items_in(items.OPEN_APPROVAL, run_id) if not items.is_overdue(tx, item))
+    is_running = any(effects.is_alive(tx, effect) for effect in tx.effects_in(CLAIMED, run_id))
+    return not is_running and all(item.kind == "outcome" for item in waiting)
+
+
+def _remove(run_id: str, seconds: float, tx: Tx) -> bool:
+    if not _is_finished(run_id, seconds, tx):
         return False
-    tx.query(
-        """DELETE FROM toolsdk_effects WHERE state IN ('done', 'failed', 'unconfirmed', 'undone') AND run_id = ?
-        AND (keyed = 0 OR state <> 'done')""",
-        (run_id,),
-    )
-    for item in tx.items_in(("waiting",), run_id):
-        if item.kind != "outcome":
-            tx.query("DELETE FROM toolsdk_inbox WHERE id = ?", (item.id,))
-    tx.query("DELETE FROM toolsdk_inbox WHERE run_id = ? AND status <> 'waiting'", (run_id,))
+    run = tx.run(run_id)
+    effects.lapse_all(tx, run_id)
+    kept = [effect for effect in tx.effects_in((*STANDING, "failed", "undone"), run_id) if _thin_out(tx, effect)]
     tx.query("DELETE FROM toolsdk_events WHERE run_id = ?", (run_id,))
-    tx.query("DELETE FROM toolsdk_memos WHERE run_id = ?", (run_id,))
-    if doubtful := tx.effects_in(DOUBTFUL, run_id):
-        run = tx.run(run_id)
-        vars(run).update(vars(RunRecord(run_id, created=run.created, events=run.events, shapes=run.shapes)))
-        for effect in doubtful:
-            spend(run, Decimal(effect.cost))
+    denials = _keep_denials(tx, run_id)
+    # It gets a new nonce, so that no key of a forgotten effect is made again, and an identical call is a repeat.
+    counters = {name: getattr(run, name) for name in ("created", "events", "turn", "shapes")}
+    vars(run).update(vars(RunRecord(run_id, writes=run.writes + 1, moves=run.moves + 1, **counters)))
+    for effect in kept:
+        effects.spend(run, Decimal(effect.cost if effect.state in DOUBTFUL else 0))
+    tx.save_runs()
+    if kept or denials:
+        others = " AND name NOT LIKE ?" * len(_KEPT_MEMOS)
+        tx.query(f"DELETE FROM toolsdk_memos WHERE run_id = ?{others}", (run_id, *_KEPT_MEMOS))
+        tx.query("UPDATE toolsdk_runs SET pruned = 1 WHERE id = ?", (run_id,))
     else:
+        tx.query("DELETE FROM toolsdk_memos WHERE run_id = ?", (run_id,))
         tx.query("DELETE FROM toolsdk_runs WHERE id = ?", (run_id,))
+    tx.leave_no_copy()
     return True
+
+
+def _thin_out(tx: Tx, effect: EffectRecord) -> bool:
+    """Whether anything of the effect stays. A keyed one keeps its result, which other runs are given."""
+    if effect.state not in STANDING and not effect.unproven:
+        tx.query("DELETE FROM toolsdk_effects WHERE id = ?", (effect.id,))
+        return False
+    if effect.state not in DOUBTFUL:
+        effects.erase_secrets(tx, effect)
+        effect.pruned, effect.preview = True, None
+        if not effect.keyed:
+            effect.arguments = {"validated": {}, "given": {}, "opaque": [], "lost": list(effect.fingerprint)}
+            effect.result, effect.cause, effect.heard = None, "", effect.heard or effect.state != "done"
+        tx.save_effect(effect)
+    return True
+
+
+def _keep_denials(tx: Tx, run_id: str) -> bool:
+    """A denial stands until a named person says yes, so the digests of denied calls stay, and nothing else of them."""
+    answered = tx.items_of(run_id)
+    latest = {(item.slot, str(item.fingerprint)): item for item in answered}.values()
+    denials = {item.id for item in latest if item.status == "denied" or (item.after_denial and item.status != "used")}
+    for item in answered:
+        if item.id in denials:
+            item.args, item.preview, item.arguments, item.reason = {}, None, {}, ""
+            item.status = "lapsed" if item.status in items.OPEN_APPROVAL else item.status
+            tx.save_item(item)
+        elif not (item.kind == "outcome" and item.status == "waiting"):
+            tx.query("DELETE FROM toolsdk_inbox WHERE id = ?", (item.id,))
+    return bool(denials)

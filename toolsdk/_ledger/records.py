@@ -11,7 +11,9 @@ from toolsdk._ledger.states import State
 
 Fingerprint: TypeAlias = dict[str, list[str]]
 ItemKind = Literal["approval", "outcome", "question"]
-ItemStatus = Literal["waiting", "approved", "denied", "used", "replaced", "void", "resolved", "answered", "closed"]
+ItemStatus = Literal[
+    "waiting", "approved", "denied", "used", "replaced", "void", "lapsed", "resolved", "answered", "closed"
+]
 
 
 def new_id() -> str:
@@ -32,6 +34,9 @@ class RunRecord:
     spoken: int = 0
     """How often a person has spoken: a turn or an answer."""
     writes: int = 0
+    """Declared or not: a tool with no effect may have written too."""
+    undeclared: list[str] = field(default_factory=list)
+    """The tools with no declared effect that have run."""
     moves: int = 0
     """How often its effects, or what they are compared with, have changed."""
     spent: str = "0"
@@ -92,6 +97,10 @@ class EffectRecord:
     """Who holds that claim, while nothing about the effect is in doubt."""
     bodies: list[str] = field(default_factory=list)
     """The claims whose body has no recorded exit."""
+    holders: dict[str, str] = field(default_factory=dict)
+    """For each of those claims, the address of its process."""
+    crashed: bool = False
+    """The exit of its body is known only from the end of its process."""
     lease_until: float = 0.0
     exited_at: float = 0.0
     changed_at: float = 0.0
@@ -99,13 +108,25 @@ class EffectRecord:
     result: dict[str, Any] | None = None
     cause: str = ""
     hint: str = ""
-    """Why its outcome is unknown, and which option would have told."""
+    """Why its outcome is unknown and, for the tool's author, which option would have told."""
+    unproven: bool = False
+    """It failed in that every request was refused. Nobody has vouched that the body did nothing else."""
+    declines: int = 0
+    """How often a service has given it a refusal that it may give again for the same idempotency key."""
     heard: bool = True
+    heard_at: float = 0.0
     awaited: bool = False
     """A concurrent twin was told to come back for the result."""
     shared: bool = False
     """It was replayed to another run."""
     may_resend: bool = True
+    called_off: bool = False
+    """Its run was rolled back while it was under way, so it is not tried again."""
+    caller: str = ""
+    """A slow digest of the injected secrets that it was made with."""
+    needs_secrets: list[State] | None = None
+    """The states in which its arguments may be needed whole. None if nothing is left to erase, or nobody knows."""
+    pruned: bool = False
     item_id: str | None = None
     """The open inbox item that asks for its outcome."""
 
@@ -136,6 +157,8 @@ class ItemRecord:
     """It replaces an approval whose preview had changed."""
     ttl: float = 0.0
     expires: float = 0.0
+    lapses: float | None = None
+    """When a request for approval stops waiting."""
     repeats: list[str] = field(default_factory=list)
     """The effects that this call may be a repeat of."""
     after_denial: bool = False

@@ -5,8 +5,11 @@ A released step is never edited. A change of format is a new step, and the forma
 
 from __future__ import annotations
 
+from typing import Any
+
 from toolsdk._errors import LedgerError
 from toolsdk._ledger.database import Connection, Database
+from toolsdk._ledger.records import new_id
 
 MIGRATIONS: list[list[str]] = [
     [
@@ -30,41 +33,55 @@ MIGRATIONS: list[list[str]] = [
         "CREATE INDEX toolsdk_inbox_by_slot ON toolsdk_inbox (run_id, slot, position)",
         "CREATE INDEX toolsdk_inbox_by_status ON toolsdk_inbox (status, run_id)",
     ],
+    [
+        "ALTER TABLE toolsdk_format ADD COLUMN id TEXT",
+        "UPDATE toolsdk_format SET id = '{new_id}'",
+        "ALTER TABLE toolsdk_runs ADD COLUMN pruned INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE toolsdk_effects ADD COLUMN renewed_until DOUBLE PRECISION NOT NULL DEFAULT 0",
+        "CREATE INDEX toolsdk_inbox_waiting ON toolsdk_inbox (slot) WHERE status = 'waiting'",
+    ],
 ]
 
 
-def prepare(database: Database, *, create: bool) -> None:
-    """Bring the ledger to this release's format. Any number of processes may do so at once."""
-    version = database.transact(lambda connection: _version(connection, database), "read")
-    if version == 0 and not create:
+def prepare(database: Database, *, create: bool) -> tuple[Any, ...]:
+    """Bring the ledger to this release's format, and give its stamp. Any number of processes may do so at once."""
+    stamp = database.transact(lambda connection: _stamp(connection, database), "read")
+    if stamp[0] == 0 and not create:
         raise LedgerError(f"{database.name} is not a toolsdk ledger.")
-    if version < len(MIGRATIONS):
-        database.transact(lambda connection: _migrate(connection, database), "durable")
+    if stamp[0] == len(MIGRATIONS):
+        return stamp
+    return database.transact(lambda connection: _migrate(connection, database), "durable")
 
 
-def refuse_newer(connection: Connection, database: Database) -> int:
-    """The format's version. Another process may have migrated the ledger since this one opened it."""
-    rows = connection.query("SELECT version FROM toolsdk_format")
-    version: int = rows[0][0] if rows else 0
-    if version > len(MIGRATIONS):
+def require_same(connection: Connection, database: Database, stamp: tuple[Any, ...]) -> None:
+    """Since this process opened it, another may have migrated the ledger, or made a new one in its place."""
+    if connection.query("SELECT * FROM toolsdk_format") != [stamp] and _stamp(connection, database) != stamp:
         raise LedgerError(
-            f"The ledger at {database.name} has format {version}, and this toolsdk reads up to {len(MIGRATIONS)}. "
+            f"The ledger at {database.name} is not the one that this process opened, so it does not know of its "
+            "writes. Put that one back, or restart the program if the change was meant."
+        )
+
+
+def _stamp(connection: Connection, database: Database) -> tuple[Any, ...]:
+    """The format's version, and then the ledger's own id."""
+    rows = connection.query("SELECT * FROM toolsdk_format") if connection.has_table("toolsdk_format") else []
+    stamp = rows[0] if rows else (0,)
+    if stamp[0] > len(MIGRATIONS):
+        raise LedgerError(
+            f"The ledger at {database.name} has format {stamp[0]}, and this toolsdk reads up to {len(MIGRATIONS)}. "
             "Upgrade toolsdk."
         )
-    return version
+    return stamp
 
 
-def _version(connection: Connection, database: Database) -> int:
-    return refuse_newer(connection, database) if connection.has_table("toolsdk_format") else 0
-
-
-def _migrate(connection: Connection, database: Database) -> None:
+def _migrate(connection: Connection, database: Database) -> tuple[Any, ...]:
     connection.lock("format")
-    version = _version(connection, database)
+    version = _stamp(connection, database)[0]
     if version == 0:
         connection.query("CREATE TABLE toolsdk_format (version INTEGER NOT NULL)")
         connection.query("INSERT INTO toolsdk_format VALUES (0)")
     for statements in MIGRATIONS[version:]:
         for statement in statements:
-            connection.query(statement.format_map(database.dialect))
+            connection.query(statement.format(**database.dialect, new_id=new_id()))
     connection.query("UPDATE toolsdk_format SET version = ?", (len(MIGRATIONS),))
+    return _stamp(connection, database)

@@ -15,23 +15,32 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 from toolsdk._errors import LedgerError
+from toolsdk._ledger import file_locks
 from toolsdk._ledger.database import PATIENCE, Connection, Mode
 
 T = TypeVar("T")
 MEMORY = ":memory:"
+_OLDEST = (3, 24)  # The first with ON CONFLICT.
 _POLL = 0.02  # SQLite's own wait for a lock grows to 100 ms between tries, and a busy neighbour then starves it.
 
 
 class Sqlite:
-    dialect = MappingProxyType({"byte_order": "", "clustered": "WITHOUT ROWID"})
+    dialect = MappingProxyType({"byte_order": "", "clustered": "WITHOUT ROWID", "skip_locked": ""})
 
     def __init__(self, path: str, *, create: bool) -> None:
         self._connection: sqlite3.Connection | None = None
-        self._lock = threading.Lock()
-        self._turnstile = threading.Lock()
-        self._durable: bool | None = None
+        self._hold: file_locks.Hold | None = None
+        self._lock = threading.RLock()
+        self._turnstile = threading.RLock()
+        self._user: int | None = None
+        """The thread that is in a transaction. A signal handler can come back in on it."""
+        self._mode: Mode | None = None
         self._files: tuple[int, int, bool] | None = None
+        self._log_holds_secret = False
         self.name = path if path == MEMORY else os.path.abspath(os.path.expanduser(path))
+        self._log = f"{os.path.realpath(self.name)}-wal"
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise LedgerError(f"A ledger needs SQLite 3.24 or later, and this Python has {sqlite3.sqlite_version}.")
         if path != MEMORY and not os.path.exists(self.name):
             if not create:
                 raise LedgerError(f"There is no ledger at {self.name}.")
@@ -40,26 +49,35 @@ class Sqlite:
             _DATABASES.add(self)
 
     def transact(self, work: Callable[[Connection], T], mode: Mode) -> T:
+        if self._user == threading.get_ident():
+            raise LedgerError(f"The ledger at {self.name} is in use by the code that this signal handler interrupted.")
         deadline = time.monotonic() + PATIENCE
-        if not self._acquire(PATIENCE):
-            raise LedgerError(f"The ledger at {self.name} is locked: it stayed busy for {PATIENCE:g} seconds.")
+        # A signal handler may raise between any two calls, so the lock is taken inside the `try` that releases it.
         try:
-            while True:
-                try:
-                    return self._attempt(work, mode)
-                except sqlite3.OperationalError as error:
-                    if not _code(error).startswith("SQLITE_BUSY") or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.001)  # Some locks, such as the one for the switch to WAL, are refused with no wait.
-        except (sqlite3.Error, OSError) as error:
-            self._disconnect()  # A fresh connection sees a file that has been repaired or put back.
-            raise LedgerError(f"The ledger at {self.name} cannot be used: {self._cause(error)}.") from error
+            with self._turnstile:  # The next in line holds it, so a busy thread cannot take the lock back for ever.
+                if not self._lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                    raise LedgerError(f"The ledger at {self.name} is locked: it stayed busy for {PATIENCE:g} seconds.")
+            try:
+                self._user = threading.get_ident()
+                return self._attempt_until(deadline, work, mode)
+            finally:
+                self._user = None
         finally:
-            self._lock.release()
+            try:  # noqa: SIM105 (a handler could raise while `suppress` is entered)
+                self._lock.release()
+            except RuntimeError:
+                pass
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         assert self._connection is not None
         return self._connection.execute(sql, parameters).fetchall()
+
+    def change(self, sql: str, parameters: Sequence[Any]) -> int:
+        assert self._connection is not None
+        return self._connection.execute(sql, parameters).rowcount
+
+    def leave_no_copy(self) -> None:
+        self._log_holds_secret = True
 
     def lock(self, name: str) -> None:
         """A SQLite writer already has the whole file to itself."""
@@ -71,10 +89,13 @@ class Sqlite:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)))
 
     def close(self) -> None:
-        with self._lock:
-            self._disconnect()
+        if self._user != threading.get_ident():  # Else a signal handler asks, and the transaction must be left to end.
+            with self._lock:
+                self._disconnect()
 
     def __del__(self) -> None:
+        with file_locks.opening:
+            self._hold = None
         if self._connection is not None:
             self._connection.close()
 
@@ -88,42 +109,53 @@ class Sqlite:
             raise LedgerError(f"The ledger at {self.name} cannot be created: {error}.") from error
         logging.getLogger("toolsdk").warning("Created a ledger at %s", self.name)
 
-    def _acquire(self, timeout: float) -> bool:
-        """The next in line holds the turnstile, so a busy thread cannot take the lock back for ever."""
-        if not self._turnstile.acquire(timeout=timeout):
-            return False
-        try:
-            return self._lock.acquire(timeout=timeout)
-        finally:
-            self._turnstile.release()
+    def _attempt_until(self, deadline: float, work: Callable[[Connection], T], mode: Mode) -> T:
+        while True:
+            try:
+                return self._attempt(work, mode)
+            except (sqlite3.Error, OSError) as error:
+                if _code(error).startswith("SQLITE_BUSY") and time.monotonic() < deadline:
+                    time.sleep(0.001)  # Some locks, such as the one for the switch to WAL, are refused with no wait.
+                    continue
+                self._disconnect()  # A fresh connection sees a file that has been repaired or put back.
+                raise LedgerError(f"The ledger at {self.name} cannot be used: {self._cause(error)}.") from error
 
     def _attempt(self, work: Callable[[Connection], T], mode: Mode) -> T:
-        if mode == "durable" and self._files is not None and self._files != self._identify_files():
+        if mode != "read" and self._files is not None and self._files != self._identify_files():
             self._disconnect()  # SQLite would go on writing to files that were deleted, replaced or emptied.
         connection = self._connection or self._connect()
-        if mode != "read" and self._durable != (mode == "durable"):
-            if self._durable is None:
-                connection.execute("PRAGMA journal_mode = WAL").fetchall()
-                connection.execute("PRAGMA wal_autocheckpoint = 4000")  # Each checkpoint waits for the disk twice.
-            connection.execute("PRAGMA synchronous = " + ("FULL" if mode == "durable" else "NORMAL"))
-            self._durable = mode == "durable"
+        if mode not in ("read", self._mode):
+            self._prepare_to_write(connection, mode)
         try:
             connection.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
             result = work(self)
-            self._files = self._files or self._identify_files()
+            if self._files is None and self._hold is not None and (files := self._identify_files())[1]:
+                self._hold.take()
+                self._files = files
             connection.execute("COMMIT")
-            return result
         finally:
             if connection.in_transaction:
                 connection.rollback()
+        if self._log_holds_secret and mode != "read":
+            with contextlib.suppress(sqlite3.Error):  # While others read the log it stays, until the next write.
+                self._log_holds_secret = bool(self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0])
+        return result
 
-    def _identify_files(self) -> tuple[int, int, bool] | None:
+    def _prepare_to_write(self, connection: sqlite3.Connection, mode: Mode) -> None:
+        is_first, self._mode = self._mode is None, None
+        if is_first:
+            connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            connection.execute("PRAGMA wal_autocheckpoint = 4000")  # Each checkpoint waits for the disk twice.
+            connection.execute("PRAGMA fullfsync = ON")  # Without it, macOS leaves a commit in the drive's cache.
+            connection.execute("PRAGMA secure_delete = ON").fetchall()
+        connection.execute("PRAGMA synchronous = " + ("FULL" if mode == "durable" else "NORMAL"))
+        self._mode = mode
+
+    def _identify_files(self) -> tuple[int, int, bool]:
         """The inodes of the file and of its log, and whether the file is empty."""
-        if self.name == MEMORY:
-            return None
         file, log = os.stat(self.name), 0
         with contextlib.suppress(FileNotFoundError):
-            log = os.stat(self.name + "-wal").st_ino
+            log = os.stat(self._log).st_ino
         return file.st_ino, log, file.st_size == 0
 
     def _cause(self, error: Exception) -> str:
@@ -134,15 +166,18 @@ class Sqlite:
     def _connect(self) -> sqlite3.Connection:
         # `mode=rw`: a ledger that has vanished must not come back empty, with every effect forgotten.
         uri = "file::memory:" if self.name == MEMORY else Path(self.name).as_uri() + "?mode=rw"
+        self._hold = None if self.name == MEMORY else file_locks.hold_on(self.name)
+        self._mode = self._files = None
         self._connection = sqlite3.connect(uri, timeout=_POLL, isolation_level=None, check_same_thread=False, uri=True)
-        self._durable = None
         return self._connection
 
     def _disconnect(self) -> None:
         if self._connection is not None and self.name != MEMORY:
+            connection, self._connection, self._files = self._connection, None, None
+            with file_locks.opening:
+                self._hold = None  # It goes first, or not even the last connection could fold the log into the file.
             with contextlib.suppress(sqlite3.Error):
-                self._connection.close()
-            self._connection = self._files = None
+                connection.close()
 
 
 def _code(error: Exception) -> str:
@@ -152,7 +187,7 @@ def _code(error: Exception) -> str:
 # A connection that crosses a fork makes the child believe in locks that it does not hold, which can corrupt the
 # file. So each is closed first, and both sides open their own.
 _DATABASES: weakref.WeakSet[Sqlite] = weakref.WeakSet()
-_forking = threading.Lock()
+_forking = threading.RLock()
 _paused: list[Sqlite] = []
 
 

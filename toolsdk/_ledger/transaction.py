@@ -24,6 +24,7 @@ class Tx:
     def __init__(self, connection: Connection, now: float) -> None:
         self.query = connection.query
         self.lock = connection.lock
+        self._connection = connection
         self.now = now
         self.events: list[Event] = []
         self._runs: dict[str, tuple[RunRecord, str | None]] = {}
@@ -41,9 +42,14 @@ class Tx:
         for run, stored in self._runs.values():
             data = _dump(vars(run))
             if stored is None:
-                self.query("INSERT INTO toolsdk_runs VALUES (?, ?, ?)", (run.id, self.now, data))
+                self.query("INSERT INTO toolsdk_runs VALUES (?, ?, ?, 0)", (run.id, self.now, data))
             elif data != stored:
-                self.query("UPDATE toolsdk_runs SET updated = ?, data = ? WHERE id = ?", (self.now, data, run.id))
+                sql = "UPDATE toolsdk_runs SET updated = ?, data = ?, pruned = 0 WHERE id = ?"
+                self.query(sql, (self.now, data, run.id))
+            self._runs[run.id] = run, data
+
+    def leave_no_copy(self) -> None:
+        self._connection.leave_no_copy()
 
     def emit(self, run_id: str, kind: str, tool: str | None, data: dict[str, Any]) -> int:
         """Append to the trace, and give the event's number. `data` must be JSON, and masked."""
@@ -72,8 +78,8 @@ class Tx:
 
     def remember_once(self, run_id: str, name: str, data: Any = 1) -> bool:
         """Whether the memo is new. An old one stays as it is."""
-        sql = "INSERT INTO toolsdk_memos VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
-        return bool(self.query(sql, (run_id, name, _dump(data))))
+        sql = "INSERT INTO toolsdk_memos VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        return bool(self._connection.change(sql, (run_id, name, _dump(data))))
 
     def memos_around(self, run_id: str, prefix: str, rest: str, limit: int) -> list[Any]:
         """The memos under `prefix` whose names sort nearest to `prefix + rest`, up to `limit` on each side."""
@@ -117,11 +123,20 @@ class Tx:
     def save_effect(self, effect: EffectRecord) -> None:
         columns = (effect.id, effect.run_id, effect.slot, effect.state, effect.position, int(effect.keyed), effect.tool)
         self.query(
-            """INSERT INTO toolsdk_effects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+            """INSERT INTO toolsdk_effects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO UPDATE SET
             run_id = excluded.run_id, slot = excluded.slot, state = excluded.state, position = excluded.position,
             keyed = excluded.keyed, process = excluded.process, data = excluded.data""",
             (*columns, effect.process, _dump(vars(effect))),
         )
+
+    def renew(self, effect_ids: Sequence[str], lease: float, skip_locked: str) -> None:
+        """Leases have a column of their own, so one statement renews hundreds and waits for no run's lock."""
+        for start in range(0, len(effect_ids), 500):
+            where, values = _within("id", effect_ids[start : start + 500], None)
+            chosen = f"SELECT id FROM toolsdk_effects WHERE {where} {skip_locked}"
+            self.query(
+                f"UPDATE toolsdk_effects SET renewed_until = ? WHERE id IN ({chosen})", (self.now + lease, *values)
+            )
 
     def item(self, item_id: str) -> ItemRecord | None:
         while found := self._items("id = ?", (item_id,)):
@@ -134,9 +149,17 @@ class Tx:
         """Newest first."""
         return self._items("run_id = ? AND slot = ? ORDER BY position DESC LIMIT ?", (run_id, slot, limit))
 
+    def waiting_in_slot(self, slot: str) -> list[ItemRecord]:
+        """In all runs. They are not locked."""
+        return self._items("status = 'waiting' AND slot = ?", (slot,))
+
     def items_in(self, statuses: Sequence[str], run_id: str | None) -> list[ItemRecord]:
         """Oldest first. Their runs are not locked."""
         return sorted(self._items(*_within("status", statuses, run_id)), key=lambda item: (item.created, item.position))
+
+    def items_of(self, run_id: str) -> list[ItemRecord]:
+        """Oldest first."""
+        return self._items("run_id = ? ORDER BY position", (run_id,))
 
     def save_item(self, item: ItemRecord) -> None:
         self.query(
@@ -146,8 +169,11 @@ class Tx:
         )
 
     def _effects(self, where: str, values: Sequence[Any]) -> list[EffectRecord]:
-        rows = self.query(f"SELECT data FROM toolsdk_effects WHERE {where}", values)
-        return [_record(EffectRecord, data) for (data,) in rows]
+        found = []
+        for data, renewed_until in self.query(f"SELECT data, renewed_until FROM toolsdk_effects WHERE {where}", values):
+            found.append(effect := _record(EffectRecord, data))
+            effect.lease_until = max(effect.lease_until, renewed_until)
+        return found
 
     def _items(self, where: str, values: Sequence[Any]) -> list[ItemRecord]:
         return [

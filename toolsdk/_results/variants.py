@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar, final
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, NoReturn, Self, TypeAlias, TypeVar, final
 
 from pydantic import (
     BaseModel,
@@ -32,6 +32,7 @@ T_co = TypeVar("T_co", covariant=True)
 R = TypeVar("R", bound="_Result")
 
 MAX_CHARS = 16_000
+_SHOWN = "shown_as"
 
 
 class Origin(NamedTuple):
@@ -52,6 +53,10 @@ class Marks(NamedTuple):
     """It is the result of a call made inside another tool."""
     vouched_by: Literal["errors", "refusals"] | None = None
     """The tool's `errors=` gave this result, or `refusals` did as a part of it."""
+    unproven: bool = False
+    """It is a refusal that our client saw. The body may have done something else before it."""
+    cut: bool = False
+    """The value is the first part of a stream."""
     data: tuple[Any] | None = None
     """The rows that were fetched for a value that is a lazy query. They are shown and stored in its place."""
     view: tuple[Any] | None = None
@@ -91,7 +96,23 @@ class _Result(BaseModel, frozen=True):
     @model_serializer
     def _serialise(self, info: SerializationInfo) -> dict[str, Any]:
         # Some frameworks dump a result themselves, and their model must read what `render()` says.
-        return json.loads(self.render()) if info.mode_is_json() else dict(self)
+        if info.mode_is_json():
+            return json.loads(self.render())  # type: ignore[no-any-return]
+        view, max_chars = marks(self).view, marks(self).max_chars
+        is_usual = view is None and max_chars == MAX_CHARS
+        return dict(self) if is_usual else dict(self) | {_SHOWN: {"view": view and list(view), "max_chars": max_chars}}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_view(cls, data: Any, handler: Callable[[Any], Self]) -> Self:
+        return _as_shown(handler(data), data.get(_SHOWN) if type(data) is dict else None)
+
+    @classmethod
+    def model_construct(cls, _fields_set: set[str] | None = None, **values: Any) -> Self:
+        """A checkpoint rebuilds a result from its dump this way, and it must render as it did."""
+        if isinstance(values.get("recovery"), dict):
+            values["recovery"] = Recovery(**values["recovery"])
+        return _as_shown(super().model_construct(_fields_set, **values), values.get(_SHOWN))
 
     def _content(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -346,6 +367,15 @@ def changed(result: R, **fields: Any) -> R:
 def noted(result: Found[T], note: str, **fields: Any) -> Found[T]:
     """A copy with a sentence added to its note."""
     return changed(result, note=f"{result.note} {note}" if result.note else note, **fields)
+
+
+def _as_shown(result: R, shown: dict[str, Any] | None) -> R:
+    """Without this, a result that is dumped and loaded again would show the model all that its view hides."""
+    return (
+        result
+        if shown is None
+        else marked(result, view=shown["view"] and (*shown["view"],), max_chars=shown["max_chars"])
+    )
 
 
 def _read_payload(variant: type[BaseModel], data: Any, handler: Callable[[Any], Any], info: ValidationInfo) -> Any:

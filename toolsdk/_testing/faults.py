@@ -12,10 +12,11 @@ from types import MethodType
 from typing import Any, Literal, TypeVar, cast, final, get_args
 
 from toolsdk._box.decorator import _wrap, bound_tool
-from toolsdk._call.state import SCOPE, enclosing_calls
+from toolsdk._call.state import SCOPE, Claim, enclosing_calls
 from toolsdk._declare.checks import require
-from toolsdk._ledger import leases
+from toolsdk._ledger import leases, processes
 from toolsdk._ledger.ledger import Ledger
+from toolsdk._ledger.transaction import Tx
 
 F = TypeVar("F", bound=Callable[..., Any])
 Fault = Literal["fail_before", "lose_reply", "crash_before", "crash_after"]
@@ -76,17 +77,25 @@ def strike(fault: Fault) -> None:
     if fault == "lose_reply":
         raise TimeoutError("The reply never came (an injected fault).")
     for call in enclosing_calls(SCOPE.get()):
+        if call.session is not None and call.claim is not None:
+            call.session.transact(functools.partial(_die, call.claim), "write")
         if call.session is not None:
             call.session = dataclasses.replace(call.session, ledger=cast(Ledger, _Severed(call.session.ledger)))
     leases.disown()
     raise Crash(fault)
 
 
+def _die(claim: Claim, tx: Tx) -> None:
+    if effect := tx.effect(claim.effect_id):
+        effect.holders[claim.token] = processes.ENDED
+        tx.save_effect(effect)
+
+
 class _Severed:
     """The ledger of a call that has crashed. An exception unwinds and is recorded; a dead process records nothing."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.clock, self.keeper, self.threads = ledger.clock, ledger.keeper, ledger.threads
+        self.clock, self.keeper, self.in_thread = ledger.clock, ledger.keeper, ledger.in_thread
 
     def transact(self, *_: object) -> None:
         pass

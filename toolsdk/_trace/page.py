@@ -11,10 +11,11 @@ from importlib.resources import files
 from typing import TextIO
 
 from toolsdk._data.plain import shorten
+from toolsdk._data.visible import safe
 from toolsdk._ledger.records import Event
 from toolsdk._trace.explain import Explainer
 from toolsdk._trace.finding import Finding
-from toolsdk._trace.text import counted, moment, quoted, safe
+from toolsdk._trace.text import counted, moment, quoted
 from toolsdk._trace.wording import STATES, Entry, timeline
 
 _OVERVIEW = 200  # Steps and effects above the timeline, which has them all.

@@ -34,8 +34,7 @@ def admit(tx: Tx, call: CallState) -> Error | None:
     if counts and limit is not None and run.calls >= limit and not run.stopped:
         stop(tx, run, f"It has used all of its {limit} calls.")
     if run.stopped:
-        call.counted = False
-        return Error("stopped", f"The run is stopped, and this call did not run. {run.stopped}")
+        return _refuse(call, run)
     if counts and limit is not None:
         run.calls += 1
         call.admitted = True
@@ -43,6 +42,13 @@ def admit(tx: Tx, call: CallState) -> Error | None:
         call.evidence = {"guard": "repeat"}
         return Error("stopped", "This call keeps giving the same result, so it was not run again. That result stands.")
     return None
+
+
+def stopped_since(tx: Tx, call: CallState) -> Error | None:
+    """The run may have been stopped since it admitted this call. One that was within `max_calls` still is."""
+    run = tx.run(call.run.id)
+    is_for_count = call.admitted and run.calls >= (call.policy.max_calls or 0)
+    return _refuse(call, run) if run.stopped and not (call.is_nested or is_for_count) else None
 
 
 def observe(tx: Tx, call: CallState, result: AnyResult, content: Any) -> Loop | None:
@@ -92,6 +98,11 @@ def observe(tx: Tx, call: CallState, result: AnyResult, content: Any) -> Loop | 
 def stop(tx: Tx, run: RunRecord, why: str) -> None:
     run.stopped = why
     tx.emit(run.id, "stopped", None, {"why": why})
+
+
+def _refuse(call: CallState, run: RunRecord) -> Error:
+    call.counted = False
+    return Error("stopped", f"The run is stopped, and this call did not run. {run.stopped}")
 
 
 def _wrote(tx: Tx, call: CallState, result: AnyResult) -> bool:

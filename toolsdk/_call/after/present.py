@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from toolsdk._call.before import arguments
-from toolsdk._call.during.attempts import log
 from toolsdk._call.state import CallState
 from toolsdk._classify.returns import value_reader
 from toolsdk._classify.signals import passes_through
+from toolsdk._data.log import log
 from toolsdk._data.plain import Shown, decoded, plain
 from toolsdk._data.secrets import mask
 from toolsdk._results.variants import (
@@ -83,7 +83,7 @@ def _view(call: CallState, result: Found[Any] | LowConfidence[Any]) -> Any:
     except Exception as error:
         if passes_through(error, call.policy.passthrough):
             raise
-        log("The view of tool %s raised", call.spec.name, error=error)
+        log("The view of tool %s raised", call.spec.name, error=error, known=arguments.sensitive(call))
         # The whole value is not shown instead: the view may be there to hide a part of it.
         return f"<the call worked, but its view raised {type(error).__name__}>"
 

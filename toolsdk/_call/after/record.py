@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from toolsdk._call.after import loops, recovery
 from toolsdk._call.after.present import present
 from toolsdk._call.before import approval, arguments, claims, history, sightings
-from toolsdk._call.during.attempts import consult, log
+from toolsdk._call.during.attempts import consult
 from toolsdk._call.state import CallState
 from toolsdk._call.steps import Step, Steps, in_call, in_run
 from toolsdk._classify.exceptions import describe
 from toolsdk._classify.signals import code_of_signal
+from toolsdk._data.log import log
 from toolsdk._data.plain import shorten
 from toolsdk._data.secrets import mask
 from toolsdk._errors import LedgerError
@@ -27,6 +28,7 @@ from toolsdk._results.variants import (
     Error,
     Found,
     LowConfidence,
+    Recovery,
     changed,
     data_of,
     document,
@@ -50,18 +52,18 @@ def conclude(call: CallState, result: AnyResult) -> Steps[AnyResult]:
         result = Error("outcome_unknown", f"It is not known whether {call.spec.name} happened. {result}")
     prepared = _prepare(call, result)
     try:
-        result, question = yield from in_call(call, partial(_record, prepared, ending))
+        result, question, call.answers = yield from in_call(call, partial(_record, prepared, ending))
     except LedgerError as error:
         log("A call of %s could not be recorded: %s", call.spec.name, error)
         if ending is not None and call.claim is not None:
-            call.run.ledger.later(ending)
+            call.run.ledger.later(ending.in_brief(), partial(_record_late, prepared, ending))
             call.claim.recorded = True
         return without_ledger(call, prepared.result)
     if call.claim is not None:
         call.claim.recorded = True
     if question is not None and call.policy.ask is not None:
         result = yield from _pass_on_answer(call, result, question)
-    if call.claim or call.delivers:
+    if call.claim or call.delivers or call.answers:
         yield Step()  # If the caller was cancelled meanwhile, the outcome must not count as heard.
     return result
 
@@ -91,6 +93,8 @@ def interruption(call: CallState, signal: BaseException) -> Callable[[Tx], objec
             effect.heard = False
             tx.run(call.run.id).moves += 1
             tx.save_effect(effect)
+        tx.run(call.run.id).answers[:0] = call.answers
+        _note_undeclared(tx, call)
         if call.reserved and not call.ran:
             effects.spend(tx.run(call.run.id), -call.cost)
         tx.emit(call.run.id, "interrupted", call.spec.name, data)
@@ -120,7 +124,7 @@ def _prepare(call: CallState, result: AnyResult) -> _Prepared:
     result, secrets = present(call, result), arguments.secrets(call)
     value = data_of(result) if isinstance(result, Found | LowConfidence) else None
     values = sightings.gather(call, value, secrets) if isinstance(result, Found) or marks(result).tie else {}
-    return _Prepared(result, results.store(result, secrets), _shown(call, result), values)
+    return _Prepared(result, results.store_masked(result, arguments.sensitive(call)), _shown(call, result), values)
 
 
 def _shown(call: CallState, result: AnyResult) -> Any:
@@ -131,8 +135,9 @@ def _shown(call: CallState, result: AnyResult) -> Any:
 
 
 def _record(
-    prepared: _Prepared, ending: Callable[[Tx], EffectRecord | None] | None, tx: Tx, call: CallState
-) -> tuple[AnyResult, ItemRecord | None]:
+    prepared: _Prepared, ending: claims.Ending | None, tx: Tx, call: CallState
+) -> tuple[AnyResult, ItemRecord | None, list[str]]:
+    """Gives the result, the question that it opened, and the answers that it carries."""
     run, result, question = tx.run(call.run.id), prepared.result, None
     effect = ending(tx) if ending is not None else _deliver(tx, call)
     if ending is not None and effect is not None and effect.item_id is not None and not isinstance(result, Found):
@@ -142,9 +147,9 @@ def _record(
         effects.spend(run, -call.cost)
     if call.identity is not None and (call.resumed or call.identity.key_slot or call.was_asked_about):
         _drop_needless_approval(tx, call, result)
-    sightings.record_values(tx, run, prepared.values, tied=not isinstance(result, Found))
-    if isinstance(result, Found):
-        sightings.record_success(tx, call, effect.id if effect else None)
+    if call.resumed and ending and effect and effect.state == "failed" and getattr(result, "retryable", False):
+        approval.give_back(tx, call, effect)
+    _note_undeclared(tx, call)
 
     loop = None
     if call.is_nested or recovery.is_waiting(call, result) or not (call.counted or run.stopped):
@@ -159,12 +164,38 @@ def _record(
             loop = loops.observe(tx, call, result, prepared.stored.get("value"))
         advice, question = recovery.recover(tx, call, result, loop, call.shown)
     result = result if advice is result.recovery else changed(result, recovery=advice)
-    if run.answers and not call.is_nested and not call.resumed:
-        result, run.answers = _with_answer(result, " ".join(run.answers)), []
+    answers = [] if call.is_nested or call.resumed else run.answers
+    if answers:
+        result, run.answers = _with_answer(result, " ".join(answers)), []
+    _remember(tx, call, prepared, effect, advice)
+    tx.emit(run.id, "call", call.spec.name, _event(call, prepared, result, loop))
+    return result, question, answers
+
+
+def _record_late(prepared: _Prepared, ending: claims.Ending, tx: Tx) -> None:
+    """What guards and the trace need of a write that ended while the ledger was away."""
+    call = ending.call
+    _remember(tx, call, prepared, ending(tx), None)
+    tx.emit(call.run.id, "call", call.spec.name, _event(call, prepared, prepared.result, None))
+
+
+def _remember(
+    tx: Tx, call: CallState, prepared: _Prepared, effect: EffectRecord | None, advice: Recovery | None
+) -> None:
+    run, is_found = tx.run(call.run.id), isinstance(prepared.result, Found)
+    sightings.record_values(tx, run, prepared.values, tied=not is_found)
+    if is_found:
+        sightings.record_success(tx, call, effect.id if effect else None)
     if call.is_known:
         tx.remember(run.id, f"last {call.spec.name}", prepared.stored | {"recovery": advice and vars(advice)})
-    tx.emit(run.id, "call", call.spec.name, _event(call, prepared, result, loop))
-    return result, question
+
+
+def _note_undeclared(tx: Tx, call: CallState) -> None:
+    """A tool with no effect may have undone any earlier write, so none of those is simply replayed after it."""
+    if call.ran and call.spec.effect is None:
+        run = tx.run(call.run.id)
+        run.writes, run.moves = run.writes + 1, run.moves + 1
+        run.undeclared = sorted({*run.undeclared, call.spec.name})
 
 
 def _unasked_outcome(tx: Tx, call: CallState, result: AnyResult) -> ItemRecord | None:
@@ -180,7 +211,7 @@ def _deliver(tx: Tx, call: CallState) -> EffectRecord | None:
         history.note_delivery(tx, call, effect.id)
         if (effect.awaited or not effect.heard) and effect.run_id == call.run.id:
             effect.mark = effect.mark if effect.heard else tx.run(call.run.id).mark
-            effect.heard, effect.awaited = True, False
+            effect.heard, effect.awaited, effect.heard_at = True, False, tx.now
             tx.save_effect(effect)
     return effect
 

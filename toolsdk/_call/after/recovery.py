@@ -95,7 +95,7 @@ def recover(
     if tier is None:
         return None, None
     if tier == "replan":
-        advice.append(_for_replanning(tx, run, tool))
+        advice.append(_for_replanning(tx, run, tool, result))
     if tier != "ask_human":
         return Recovery(tier=tier, advice=" ".join(filter(None, advice))), None
 
@@ -171,6 +171,9 @@ def _advice(call: CallState, result: AnyResult) -> str:
     assert isinstance(result, Error)
     if may_have_acted and result.maybe_applied:
         return "It may have taken effect, so do not repeat it. Check with another tool, or tell the user."
+    if marks(result).unproven and call.spec.write and not (call.spec.write.idempotent or call.spec.write.repeatable):
+        stands = "What the tool did before that request may stand, so the same call again needs a person's approval."
+        return f"The request was not carried out. {stands} A corrected call may run."
     if result.code in ("rate_limited", "in_progress"):
         wait = f"Wait {result.retry_after:g} seconds" if result.retry_after else "Wait a little"
         return (
@@ -185,7 +188,7 @@ def _is_passing(result: AnyResult) -> bool:
     return isinstance(result, Error) and result.code == "rate_limited"
 
 
-def _for_replanning(tx: Tx, run: RunRecord, tool: str) -> str:
+def _for_replanning(tx: Tx, run: RunRecord, tool: str, result: AnyResult) -> str:
     tried = run.failures.get(tool, {}).get("tried")
     standing = [
         f"{effect.tool} {brief(mask(plain(thaw(effect.arguments['validated']))))}"
@@ -193,8 +196,14 @@ def _for_replanning(tx: Tx, run: RunRecord, tool: str) -> str:
         for effect in tx.latest_effects(STANDING, run.id, _SHOWN + 1)
     ]
     more = "; and earlier ones" if len(standing) > _SHOWN else ""
-    effects = f"These effects stand: {'; '.join(standing[:_SHOWN])}{more}." if standing else "No effects stand."
-    return f"Make a new plan. Tried with {tool}: {'; '.join(tried)}. {effects}" if tried else effects
+    said = [f"These effects stand: {'; '.join(standing[:_SHOWN])}{more}."] if standing else []
+    said += [f"{', '.join(run.undeclared)} ran, and may have changed things."] if run.undeclared else []
+    # A conflict is with another run's effect, and a failed write may have done a part.
+    may_stand = getattr(result, "code", None) == "conflict" or any(
+        effect.unproven for effect in tx.effects_in(["failed"], run.id, _SHOWN)
+    )
+    effects = " ".join(said) or ("" if may_stand else "No effects stand.")
+    return f"Make a new plan. Tried with {tool}: {'; '.join(tried)}. {effects}".strip() if tried else effects
 
 
 def _question(result: AnyResult, tool: str, about: str) -> str:

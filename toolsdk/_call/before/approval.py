@@ -15,12 +15,13 @@ from toolsdk._classify.exceptions import describe
 from toolsdk._classify.returns import from_hook
 from toolsdk._data.digest import digest
 from toolsdk._data.frozen import freeze_returned, thaw
+from toolsdk._data.log import log
 from toolsdk._data.plain import brief, plain
 from toolsdk._data.secrets import mask
-from toolsdk._declare.policy import Decision, Ruling
+from toolsdk._declare.policy import Decision, Rule, Ruling
 from toolsdk._ledger import items
 from toolsdk._ledger.items import OPEN_APPROVAL
-from toolsdk._ledger.records import ItemRecord
+from toolsdk._ledger.records import EffectRecord, ItemRecord
 from toolsdk._ledger.states import STANDING
 from toolsdk._ledger.transaction import Tx
 from toolsdk._results.variants import AnyResult, Error, Found, Recovery, changed
@@ -38,14 +39,9 @@ def apply_rules(call: CallState) -> Steps[Ruled]:
     """The strictest rule that matches, or else the effect's default."""
     matches = []
     for rule in call.policy.rules:
-        matched = yield from holds(call, rule.when)
-        if isinstance(matched, Exception):
-            why = f"The rule {rule.name!r} raised {describe(matched)}, which denies."
-            matches.append(Ruled("deny", mask(why, arguments.sensitive(call))))
-        elif matched:
-            verb = {"allow": "allows", "ask": "asks for approval of", "deny": "denies"}[rule.then]
-            matches.append(Ruled(rule.then, f"The rule {rule.name!r} {verb} this call."))
-        outcome = {"decision": None} if matched is False else {"decision": matches[-1].then, "why": matches[-1].why}
+        ruled = _ruling(call, rule, (yield from holds(call, rule.when)))
+        matches += [ruled] if ruled else []
+        outcome = {"decision": ruled.then, "why": ruled.why} if ruled else {"decision": None}
         call.notes.append(("rule", {"rule": rule.name, "args": call.shown} | outcome))
     if matches:
         return max(matches, key=lambda ruled: _STRICTNESS.index(ruled.then))
@@ -53,6 +49,22 @@ def apply_rules(call: CallState) -> Steps[Ruled]:
     if write is not None and write.asks:
         return Ruled("ask", f"{call.spec.name} is {write.label.replace('_', '-')}, so it needs approval.")
     return Ruled("allow", "It needs no approval by default.")
+
+
+def _ruling(call: CallState, rule: Rule, answer: Any) -> Ruled | None:
+    """Any true value asks or denies. Only True allows, since a check that gives its reason for refusing is true too."""
+    try:
+        is_match = isinstance(answer, Exception) or bool(answer)
+    except Exception as error:
+        is_match, answer = True, error
+    if isinstance(answer, Exception):
+        why = f"The rule {rule.name!r} raised {describe(answer)}, which denies."
+        return Ruled("deny", mask(why, arguments.sensitive(call)))
+    if is_match and rule.then == "allow" and answer is not True:
+        log("The rule %r gave a %s, and only True allows a call", rule.name, type(answer).__name__)
+        return None
+    verb = {"allow": "allows", "ask": "asks for approval of", "deny": "denies"}[rule.then]
+    return Ruled(rule.then, f"The rule {rule.name!r} {verb} this call.") if is_match else None
 
 
 def keep_wording(call: CallState) -> Steps[None]:
@@ -75,6 +87,7 @@ def take_preview(call: CallState) -> Steps[AnyResult | None]:
     result = yield from run_hook(call.acting_as("preview"), write.preview, partial(from_hook, writes=False))
     if isinstance(result, Found):
         call.preview = result.value
+        call.preview_gap = f"The preview is not whole: {result.note or 'there is more.'}" if result.partial else ""
         return None
     if isinstance(result, Error):
         return changed(
@@ -86,7 +99,7 @@ def take_preview(call: CallState) -> Steps[AnyResult | None]:
 def check(tx: Tx, call: CallState, ruled: Ruled, repeats: tuple[str, ...]) -> ItemRecord | Error | None:
     """The approval that covers this call, the item that must be answered first, a refusal, or None if it needs none."""
     run, latest = tx.run(call.run.id), _latest_item(tx, call)
-    if call.resumes is not None and not (latest and latest.id == call.resumes.id and latest.status == "approved"):
+    if call.resumes is not None and not (latest and latest.status in OPEN_APPROVAL):
         return Error("denied", "The approval of this call no longer stands, so it did not run.")
     if latest is not None and latest.status == "denied" and latest.heard_in_turn in (None, run.turn):
         return _denial(tx, call, latest)
@@ -107,15 +120,13 @@ def check(tx: Tx, call: CallState, ruled: Ruled, repeats: tuple[str, ...]) -> It
         if change is None:
             return current
         items.set_status(tx, current, "replaced", text=change)
-        preview_changed = current.preview_digest != digest(call.preview)
+        preview_changed = current.preview_digest != _preview_digest(call)
         if preview_changed and current.drifted and current.expires:
             return Error("precondition_failed", f"It was approved twice, and each time it then changed. {change}")
         drifted = preview_changed and (current.drifted or bool(current.expires))
         reasons.append(change)
     if repeats:
-        done = any((effect := tx.effect(each)) and effect.state == "done" for each in repeats)
-        outcome = "has already succeeded" if done else "has an unknown outcome"
-        reasons.append(f"An earlier {call.spec.name} call {outcome}, and this one may repeat it. {_NEEDS_NAME}")
+        reasons.append(_why_a_repeat(tx, call, repeats))
     elif after_denial:
         reasons.append(f"The same call was denied before. {_NEEDS_NAME}")
     return _open(tx, call, reasons, drifted=drifted, repeats=list(repeats), after_denial=after_denial)
@@ -145,15 +156,36 @@ def waiting(item: ItemRecord) -> Error:
     return Error("approval_required", f"It has not run. {item.reason}{preview}", recovery=recovery)
 
 
+def give_back(tx: Tx, call: CallState, effect: EffectRecord) -> None:
+    """A resumed call met an outage. No model is there to call again, so its approval must not be spent for nothing."""
+    assert call.claim is not None
+    if (item := tx.item(call.claim.approval_id or "")) is None or effect.called_off:
+        return
+    effect.heard = True
+    tx.save_effect(effect)
+    if history.may_be_half_done(effect):
+        _open(tx, call, [_why_a_repeat(tx, call, (effect.id,))], repeats=[effect.id])
+    else:
+        item.effect_id, item.arguments = None, arguments.stored(call)
+        items.set_status(tx, item, "approved", text="The service was away, so the call can be resumed again.")
+
+
 def withdraw(tx: Tx, call: CallState, why: str) -> None:
     """Void this call's own open approval."""
     if (item := _latest_item(tx, call)) and item.status in OPEN_APPROVAL:
         items.set_status(tx, item, "void", text=why)
 
 
+def _why_a_repeat(tx: Tx, call: CallState, repeats: tuple[str, ...]) -> str:
+    states = {effect.state for each in repeats if (effect := tx.effect(each))}
+    outcome = "has already succeeded" if "done" in states else "has an unknown outcome"
+    outcome = "was refused by the service after it may have done a part" if states == {"failed"} else outcome
+    return f"An earlier {call.spec.name} call {outcome}, and this one may repeat it. {_NEEDS_NAME}"
+
+
 def _record_decision(item_id: str, decision: Decision | None, tx: Tx, call: CallState) -> Error | None:
     item = tx.item(item_id)
-    if item is None or item.status == "void":
+    if item is None or item.status in ("void", "lapsed"):
         if call.spec.write is not None and history.recall(tx, call).effect is not None:
             return None  # It was withdrawn because a twin has made the effect.
         return Error("denied", "The request for approval was withdrawn, so the call did not run.")
@@ -179,8 +211,9 @@ def _latest_item(tx: Tx, call: CallState) -> ItemRecord | None:
     """The latest approval asked for this call. One for the same key and other arguments is voided on the way."""
     assert call.identity is not None
     run, mine = tx.run(call.run.id), []
-    where = [call.identity.key_slot] if call.identity.key_slot else slots(run, call)
+    where = call.identity.key_slots or slots(run, call)
     for item in [each for slot in where for each in tx.items_in_slot(run.id, slot, depth(call))]:
+        items.lapse(tx, item)
         if same(item.fingerprint, call.identity):
             mine.append(item)
         elif call.identity.key_slot is not None and item.status in OPEN_APPROVAL and call.resumes is None:
@@ -195,15 +228,22 @@ def _change(tx: Tx, call: CallState, item: ItemRecord, repeats: tuple[str, ...])
         return "The earlier approval has expired."
     if not same(item.fingerprint, call.identity, exactly=True):
         return f"{'An argument' if call.identity.ignored else 'A default'} has changed since approval was asked for."
-    if item.preview_digest != digest(call.preview):
+    if item.preview_digest != _preview_digest(call):
         before, now = (
             plain(thaw(item.preview)),
             mask(plain(thaw(freeze_returned(call.preview))), arguments.sensitive(call)),
         )
-        return f"The preview has changed: {', '.join(list(_differences(before, now, ''))[:10]) or 'in a masked field'}."
+        return (
+            f"The preview has changed: {', '.join(list(_differences(before, now, ''))[:10]) or 'in what is not shown'}."
+        )
     if not set(repeats) <= set(item.repeats) or (item.status == "waiting" and item.repeats and not repeats):
         return "The run's other effects have changed since approval was asked for."
     return None
+
+
+def _preview_digest(call: CallState) -> str:
+    """A preview that was whole and is now only the first part of more has changed."""
+    return digest([call.preview, "not whole"] if call.preview_gap else call.preview)
 
 
 def _differences(before: Any, now: Any, path: str) -> Iterator[str]:
@@ -230,16 +270,17 @@ def _open(tx: Tx, call: CallState, reasons: list[str], **details: Any) -> ItemRe
     item = ItemRecord(
         run.id,
         "approval",
-        mask(" ".join(reasons), known),
+        mask(" ".join(filter(None, [*reasons, call.preview_gap])), known),
         tool,
-        items.for_people(stored["validated"], known),
-        items.for_people(freeze_returned(call.preview, arguments.secrets(call)), known),
+        items.for_people(stored["validated"], stored["validated"]),
+        items.for_people(freeze_returned(call.preview, arguments.secrets(call)), stored["validated"]),
         slot=call.identity.key_slot or own_slot(run, call),
         fingerprint=call.identity.fingerprint,
         arguments=stored,
         call_id=call.call_id,
-        preview_digest=digest(call.preview),
+        preview_digest=_preview_digest(call),
         ttl=call.policy.approval_ttl,
+        lapses=tx.now + call.policy.request_ttl,
         **details,
     )
     tx.remember(run.id, f"asked {tool}", [each.id for each in (*still_open[-8:], item)])

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
-from decimal import Decimal
 from itertools import product
 from typing import Any
 
 from pydantic import SecretStr
 
 from toolsdk._call.before.identity import field_at, how_given, identify
-from toolsdk._call.state import CallState
-from toolsdk._data.copies import IMMUTABLE
+from toolsdk._call.state import CallState, Session
+from toolsdk._data.copies import IMMUTABLE, copied
 from toolsdk._data.frozen import Freeze, freeze, thaw
 from toolsdk._data.plain import Plain, plain
-from toolsdk._data.secrets import MASK, SECRET_TYPES, looks_secret, mask, secret_texts
+from toolsdk._data.secrets import MASK, SECRET_TYPES, looks_secret, mask, named_secrets, secret_texts
 from toolsdk._declare.annotations import EMPTY, holds_secret
 from toolsdk._declare.parameters import Injection
 from toolsdk._declare.returns import adapter_for
@@ -24,33 +22,7 @@ from toolsdk._ledger.records import Fingerprint
 from toolsdk._results.fit import fit
 from toolsdk._results.variants import MAX_CHARS, Error
 
-MAX_SIZE = 4_000_000
-MAX_DEPTH = 100
 _FROZEN_NAN = json.dumps(freeze(math.nan))
-_TOO_BIG = f"The arguments are over {MAX_SIZE} characters or {MAX_DEPTH} levels deep. Send less, or a reference."
-
-
-def from_model(arguments: Any) -> dict[str, Any] | Error:
-    """A mapping or JSON text, as a dict. It never raises."""
-    for _ in range(2):  # Some clients encode the object twice.
-        if isinstance(arguments, str | bytes):
-            if len(arguments) > MAX_SIZE:
-                return Error("invalid_arguments", _TOO_BIG)
-            try:
-                arguments = (
-                    json.loads(arguments, parse_float=_number, parse_constant=_no_constant)
-                    if arguments.strip()
-                    else None
-                )
-            except RecursionError:
-                return Error("invalid_arguments", _TOO_BIG)
-            except ValueError as error:
-                return Error("invalid_arguments", f"The arguments are not valid JSON ({error}). Send one JSON object.")
-    if arguments is None:
-        return {}
-    if not isinstance(arguments, Mapping) or not all(isinstance(name, str) for name in arguments):
-        return Error("invalid_arguments", f"Got a {type(arguments).__name__}. Send one JSON object of named arguments.")
-    return dict(arguments) if _is_modest(arguments) else Error("invalid_arguments", _TOO_BIG)
 
 
 def bind(call: CallState) -> Error | None:
@@ -72,8 +44,33 @@ def bind(call: CallState) -> Error | None:
             return Error("invalid_arguments", f"{name}: must be an object, with a value at {key}.")
     if call.spec.parameters.injected and (missing := _inject(call, args, {})) is not None:
         return missing
-    call.args = args
+    call.args, call.named_secrets = args, None
+    if call.session is not None and (call.spec.write or call.spec.is_guarded or call.policy.rules):
+        _take_copies(call)
     return None
+
+
+def _take_copies(call: CallState) -> None:
+    """The caller may go on changing its objects while a rule or an approver decides about them."""
+    assert call.args is not None and isinstance(call.given, dict)
+    call.originals = {name: value for name, value in own(call).items() if type(value) not in IMMUTABLE}
+    if call.originals:
+        done: dict[int, Any] = {}
+        call.args = call.args | {name: copied(value, done) for name, value in call.originals.items()}
+        call.given = {name: copied(value, done) for name, value in call.given.items()}
+
+
+def for_body(call: CallState) -> dict[str, Any] | Error:
+    """What was decided on. The body gets the caller's own objects if they are still that, since it may update them."""
+    assert call.args is not None
+    args, originals, call.originals = call.args, call.originals, {}
+    for name, original in originals.items():
+        if plain(original) == call.data[name]:
+            args = args | {name: original}
+        elif plain(args[name]) != call.data[name]:  # It holds an object that cannot be copied.
+            return Error("precondition_failed", f"{name} was changed after the call began, so the call did not run.")
+    call.args = call.copy_of_args()  # Whatever the body does to its arguments, a retry or a hook gets them whole.
+    return args
 
 
 def own(call: CallState) -> dict[str, Any]:
@@ -84,26 +81,33 @@ def own(call: CallState) -> dict[str, Any]:
 
 def secrets(call: CallState) -> tuple[str, ...]:
     """The texts that must be stored nowhere, wherever a tool echoes them."""
-    context = call.session.context if call.session else {}
-    if not (context or call.live or call.spec.parameters.never_stored):
+    if not ((call.session and call.session.context) or call.live or call.spec.parameters.never_stored):
         return ()
-    found = [value for key, value in context.items() if isinstance(value, SECRET_TYPES) or looks_secret(str(key))]
+    found = context_secrets(call.session) if call.session else []
     args = call.args or {}
     for name in (*call.spec.parameters.never_stored, *call.live.difference(call.spec.parameters.contexts)):
         if injection := call.spec.parameters.injected.get(name):
             found += [args.get(name)] if injection.is_secret else []
         walk = Plain()
-        walk(args.get(name))
-        found += walk.secret_objects
+        data = walk(call.spec.parameters.value_of(name, args))
+        found += [*walk.secret_objects, *(named_secrets(data) if injection else ())]
     return secret_texts(found) if found else ()
+
+
+def context_secrets(session: Session) -> list[Any]:
+    context = session.context.items()
+    return [value for key, value in context if isinstance(value, SECRET_TYPES) or looks_secret(str(key))]
 
 
 def sensitive(call: CallState) -> tuple[str, ...]:
     """The texts to mask in messages and the trace: `secrets`, and the values of secret-looking arguments."""
-    args = call.args or {}
-    if not any(map(looks_secret, args)):
-        return secrets(call)
-    return secret_texts([*secrets(call), *(value for name, value in args.items() if looks_secret(name))])
+    if call.named_secrets is None:
+        args = own(call)
+        is_flat = IMMUTABLE.issuperset(map(type, args.values()))
+        is_clear = is_flat and not any(map(looks_secret, args))
+        call.named_secrets = () if is_clear else named_secrets(args if is_flat else plain(args))
+    known = secrets(call)
+    return tuple(sorted({*known, *call.named_secrets}, key=len, reverse=True)) if call.named_secrets else known
 
 
 def for_trace(call: CallState) -> tuple[Any, Any]:
@@ -161,7 +165,7 @@ def restore(call: CallState, record: dict[str, Any], fingerprint: Fingerprint) -
             problem = "they would not come back as they were"
         else:
             if (missing := _inject(call, args, injected)) is None:
-                call.args = args
+                call.args, call.originals, call.named_secrets = args, {}, None
                 call.identity = identify(call)._replace(fingerprint=fingerprint)
             return missing
     return Error("precondition_failed", f"The stored arguments of {call.spec.name} cannot be used: {problem}.")
@@ -204,34 +208,3 @@ def _as_annotated(value: Any, injection: Injection) -> Any:
 
 def _holds_nan(value: Any) -> bool:
     return _FROZEN_NAN in json.dumps(freeze(value))
-
-
-def _number(text: str) -> float | Decimal:
-    """An amount with more digits than a float holds keeps them."""
-    is_long = 16 < len(text) < 100 and "e" not in text.lower()
-    return Decimal(text) if is_long and Decimal(text) != Decimal(repr(float(text))) else float(text)
-
-
-def _no_constant(name: str) -> Any:
-    raise ValueError(f"{name} is not a JSON value")
-
-
-def _is_modest(arguments: Any) -> bool:
-    size, level = 0, [arguments]
-    for _ in range(MAX_DEPTH + 1):
-        below: list[Any] = []
-        for value in level:
-            if isinstance(value, dict | Mapping):
-                below += (*value, *value.values())
-                size += 2 * len(value)
-            elif isinstance(value, list | tuple):
-                below += value
-                size += 2 * len(value)
-            elif isinstance(value, str | bytes):
-                size += len(value)
-            if size > MAX_SIZE:
-                return False
-        if not below:
-            return True
-        level = below
-    return False

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from toolsdk._call.before import arguments
 from toolsdk._call.before.history import Past, file_effect, note_delivery
-from toolsdk._call.during.attempts import from_outcome, log
+from toolsdk._call.during.attempts import from_outcome
 from toolsdk._call.state import CallState, Claim
-from toolsdk._call.steps import lock_key
+from toolsdk._call.steps import Steps, in_run, lock_key
 from toolsdk._classify.returns import from_hook, from_return
 from toolsdk._data.frozen import freeze_returned
-from toolsdk._data.plain import plain
+from toolsdk._data.log import log
+from toolsdk._data.plain import compact, plain
 from toolsdk._data.secrets import mask
+from toolsdk._declare.effects import Write
 from toolsdk._errors import LedgerError
-from toolsdk._ledger import effects, results
+from toolsdk._ledger import effects, processes, results
 from toolsdk._ledger.records import EffectRecord, new_id
-from toolsdk._ledger.states import TRANSITIONS, Move
+from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING, TRANSITIONS, Move, State
 from toolsdk._ledger.transaction import Tx
 from toolsdk._replies.statuses import is_refusal
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, marks
 
+_LARGE_RESULT = 100_000
 _FOR_UNDO: dict[Move, Move] = {"succeed": "undo_succeed", "fail": "undo_fail", "doubt": "undo_doubt"}
 
 
@@ -43,6 +46,9 @@ def claim_new(tx: Tx, call: CallState, past: Past, **details: Any) -> None:
         preview=freeze_returned(call.preview, arguments.secrets(call)),
         may_resend=call.spec.write.idempotent,  # A later deploy cannot put a key on a request that has left.
         state="failed" if past.failed else "new",
+        declines=past.failed.declines if past.failed else 0,
+        caller=call.identity.caller,
+        needs_secrets=_needs_secrets(call.spec.write),
     )
     if call.preview is not None:
         details["preview"] = mask(plain(call.preview), arguments.sensitive(call))
@@ -55,10 +61,20 @@ def claim(tx: Tx, call: CallState, effect: EffectRecord, how: Move, **details: A
     token = new_id()
     effect.claim, effect.lease_until = token, tx.now + call.policy.lease
     effect.bodies = [*effect.bodies, token] if how == "resend" else [token]
+    effect.holders = {each: effect.holders.get(each, "") for each in effect.bodies} | {token: processes.address()}
+    effect.crashed = effect.called_off = False
     effects.move(tx, effect, how, call=call.ref, **details)
     note_delivery(tx, call, effect.id)
-    call.claim = Claim(effect.id, token, doubted=how == "resend")
-    call.run.ledger.keeper.hold(token, call.policy.lease, partial(_renew, call, effect.id))
+    call.claim = Claim(effect.id, token, how == "resend", effect.declines, details.get("approval"))
+    call.run.ledger.keeper.hold(token, effect.id, call.policy.lease)
+
+
+def confirm(call: CallState) -> Steps[bool]:
+    """Whether the claim may still be used. During a pause it may have been given to another, or rolled back."""
+    try:
+        return (yield from in_run(call.run, partial(_confirm, call), "write"))
+    except LedgerError:
+        return False
 
 
 def may_have_applied(result: AnyResult) -> bool:
@@ -66,19 +82,66 @@ def may_have_applied(result: AnyResult) -> bool:
     return result.maybe_applied if isinstance(result, Error) else not (isinstance(result, Empty) and result.conclusive)
 
 
-def ending(
-    call: CallState, result: AnyResult, *, heard: bool, returned: bool = True
-) -> Callable[[Tx], EffectRecord | None]:
-    """The ledger operation that records how the claim ended. Doing it twice changes nothing."""
-    held, write = call.claim, call.spec.write
+@dataclass(frozen=True)
+class Ending:
+    """The ledger operation that records how a claim ended. Doing it twice changes nothing."""
+
+    call: CallState
+    how: Move | None
+    stored: dict[str, Any] | None
+    heard: bool
+    exited: bool
+    why: str = ""
+    hint: str = ""
+    unproven: bool = False
+    declined: bool = False
+
+    def __call__(self, tx: Tx) -> EffectRecord | None:
+        call = self.call
+        assert call.claim is not None
+        lock_key(tx, call)
+        effect, token = tx.effect(call.claim.effect_id), call.claim.token
+        if effect is None:
+            return None
+        if self.exited and token in effect.bodies:
+            effect.bodies.remove(token)
+            effect.holders.pop(token, None)
+            effect.exited_at = tx.now
+        # A success counts whenever it comes. A failure says nothing about a claim that was taken after it.
+        counts = self.how == "succeed" or effect.claim == token
+        how = _FOR_UNDO.get(self.how) if call.role == "undo" and self.how else self.how
+        if how is not None and counts and (effect.state, how) in TRANSITIONS:
+            effect.hint = self.hint
+            if call.role != "undo":
+                effect.result, effect.heard, effect.unproven = self.stored, self.heard, self.unproven
+            effect.declines += self.declined
+            effects.move(tx, effect, how, self.why, call=call.ref)
+            return effect
+        if how == "succeed" and effect.state == "done" and effect.result is None and not effect.pruned:
+            effect.result = self.stored
+        tx.save_effect(effect)
+        return effect
+
+    def in_brief(self) -> Ending:
+        """Without a large result, which may be what the ledger has no room for."""
+        return replace(self, stored=None) if len(compact(self.stored)) > _LARGE_RESULT else self
+
+
+def ending(call: CallState, result: AnyResult, *, heard: bool, returned: bool = True) -> Ending:
+    held, write, known = call.claim, call.spec.write, arguments.sensitive(call)
     assert held is not None and write is not None
-    how: Move = "succeed" if isinstance(result, Found) else "doubt" if held.doubted else "fail"
+    if isinstance(result, Found):
+        return Ending(call, "succeed", results.store(result, arguments.secrets(call)), heard, not call.strays)
+    how: Move = "doubt" if held.doubted else "fail"
     if how == "doubt" and write.repeatable and returned and call.role == "body":
         how = "hand_back"
-    stored = results.store(result, arguments.secrets(call))
-    why = "" if isinstance(result, Found) else mask(_cause(result), arguments.sensitive(call))
     hint = _hint(call, result) if how == "doubt" else ""
-    return partial(_record, call, how, stored, why, hint, heard, not call.strays)
+    if hint:
+        log("The outcome of %s is unknown. %s", call.spec.name, hint)
+    origin, failed = marks(result).origin, how == "fail"
+    declined = isinstance(result, Error) and not result.retryable and origin is not None and is_refusal(origin.status)
+    details = mask(_cause(result), known), hint, failed and marks(result).unproven, failed and declined
+    return Ending(call, how, results.store_masked(result, known), heard, not call.strays, *details)
 
 
 def release(call: CallState) -> None:
@@ -89,37 +152,23 @@ def release(call: CallState) -> None:
         call.run.ledger.keeper.release(call.claim.token)
 
 
-def _record(
-    call: CallState, how: Move | None, stored: Any, why: str, hint: str, heard: bool, exited: bool, tx: Tx
-) -> EffectRecord | None:
+def _needs_secrets(write: Write) -> list[State]:
+    if write.undo is not None:
+        return list(STANDING)
+    return ["running", "unknown"] if write.verify is not None or write.idempotent else []
+
+
+def _confirm(call: CallState, tx: Tx) -> bool:
     assert call.claim is not None
-    lock_key(tx, call)
     effect, token = tx.effect(call.claim.effect_id), call.claim.token
-    if effect is None:
-        return None
-    if exited and token in effect.bodies:
-        effect.bodies.remove(token)
-        effect.exited_at = tx.now
-    # A success counts whenever it comes. A failure says nothing about a claim that was taken after it.
-    counts = how == "succeed" or effect.claim == token
-    how = _FOR_UNDO.get(how) if call.role == "undo" and how else how
-    if how is not None and counts and (effect.state, how) in TRANSITIONS:
-        effect.hint = hint
-        if call.role != "undo":
-            effect.result, effect.heard = stored, heard
-        effects.move(tx, effect, how, why, call=call.ref)
-    else:
-        tx.save_effect(effect)
-    return effect
-
-
-def _renew(call: CallState, effect_id: str) -> None:
-    def extend(tx: Tx) -> None:
-        if effect := tx.effect(effect_id):
-            effect.lease_until = max(effect.lease_until, tx.now + call.policy.lease)
-            tx.save_effect(effect)
-
-    call.run.ledger.transact(extend, "write")
+    if effect is None or effect.claim != token or token not in effect.bodies:
+        return False
+    effect.lease_until = max(effect.lease_until, tx.now + call.policy.lease)
+    if call.claim.doubted:  # From now on, a reworded call may be a repeat of this one.
+        effect.process = ""
+        tx.run(effect.run_id).moves += 1
+    tx.save_effect(effect)
+    return effect.state in (*CLAIMED, *DOUBTFUL) and not effect.called_off
 
 
 def _await_strays(call: CallState) -> None:
@@ -136,12 +185,12 @@ def _await_strays(call: CallState) -> None:
         except Exception:  # A signal, with nobody left to hear it.
             late = None
         stored = results.store(late, arguments.secrets(call)) if isinstance(late, Found) else None
-        record = partial(_record, call, "succeed" if stored else None, stored, "", "", False, count == len(call.strays))
+        record = Ending(call, "succeed" if stored else None, stored, heard=False, exited=count == len(call.strays))
         try:
             call.run.ledger.transact(record)
         except LedgerError as problem:
             log("The late outcome of %s could not be recorded yet: %s", call.spec.name, problem)
-            call.run.ledger.later(record)
+            call.run.ledger.later(record.in_brief(), record)
     call.run.ledger.keeper.release(call.claim.token)
 
 
@@ -160,7 +209,7 @@ def _hint(call: CallState, result: AnyResult) -> str:
     over_http = is_response or type(raised).__module__.startswith(("httpx", "requests"))
     if over_http and not call.witnessed:
         hints.append("sending through toolsdk_adapters.httpx.Client shows when every request was refused or never left")
-    elif origin and is_refusal(origin.status) and raised is not None:
+    elif origin and is_refusal(origin.status) and (raised is not None or call.role == "undo"):
         hints.append("errors=toolsdk.refusals says that a refusal of the body's one request means nothing happened")
     elif isinstance(raised, Exception) and isinstance(result, Error) and result.code in ("internal", "rejected"):
         hints.append(f"errors={{{type(raised).__name__}: 'rejected'}} says that this exception means nothing happened")

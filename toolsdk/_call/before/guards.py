@@ -17,7 +17,7 @@ from toolsdk._classify.exceptions import describe
 from toolsdk._data.digest import digest
 from toolsdk._data.plain import brief, plain, shorten
 from toolsdk._data.secrets import MASK, SECRET_TYPES, looks_secret
-from toolsdk._declare.annotations import guarded_values, outer_markers
+from toolsdk._declare.annotations import outer_markers
 from toolsdk._declare.guards import After, Filled, Finished, From, Passed, Pinned, gate_id
 from toolsdk._declare.returns import adapter_for
 from toolsdk._declare.spec import ToolSpec
@@ -48,7 +48,8 @@ def vet(call: CallState) -> Steps[Error | None]:
 def check_predicates(call: CallState) -> Steps[Error | None]:
     for predicate in call.spec.requires:
         if not isinstance(predicate, _DECLARED) and (held := (yield from holds(call, predicate))) is not True:
-            why = f" The check raised {describe(held)}" if isinstance(held, Exception) else ""
+            why = "" if held is False or held is None else f" The check gave {brief(held, 500)}, and only True passes."
+            why = f" The check raised {describe(held)}" if isinstance(held, Exception) else why
             message = f"It cannot run until this holds: {_in_words(predicate)}{why}"
             return _refuse(call, "predicate", "precondition_failed", message)
     return None
@@ -134,7 +135,7 @@ def _argument_problems(tx: Tx, call: CallState, facts: dict[str, Any]) -> Iterat
     assert call.args is not None and call.identity is not None
     for name, annotation in call.spec.parameters.guarded:
         is_default = how_given(call.identity.fingerprint, name) != "given"
-        for path, value, found in guarded_values(annotation, call.args.get(name), name):
+        for path, value, found in call.spec.parameters.guarded_in(name, annotation, call.args):
             is_secret = isinstance(value, SECRET_TYPES) or looks_secret(path)
             data = plain(value.get_secret_value() if isinstance(value, SECRET_TYPES) else value)
             for pin in found:

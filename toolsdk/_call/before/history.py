@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from toolsdk._call.before.identity import Entry, depth, own_slot, same, slots
-from toolsdk._call.state import CallState
+from toolsdk._call.state import CallState, Identity
 from toolsdk._data.digest import hashed
 from toolsdk._declare.effects import Write
 from toolsdk._ledger import effects, leases, results
@@ -13,6 +13,9 @@ from toolsdk._ledger.records import EffectRecord, RunRecord
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING
 from toolsdk._ledger.transaction import ALL, Tx
 from toolsdk._results.variants import AnyResult, Error, Found, Recovery, changed
+
+REPLAY_WINDOW = 600.0
+"""For this long, an identical call under a new call id is taken for a slip. After it, it may be meant."""
 
 
 class Past(NamedTuple):
@@ -41,18 +44,24 @@ def recall(tx: Tx, call: CallState) -> Past:
     # One effect can be in several of these lists, and must lapse once.
     loaded = {each.id: each for each in (*siblings, *filed, *filter(None, [delivered]))}
     for effect in loaded.values():
+        if write.verify is not None:
+            effects.note_deaths(tx, effect)
         effects.lapse(tx, effect)
     filed = sorted(map(loaded.__getitem__, {each.id for each in filed}), key=lambda each: -each.position)
     identical = [each for each in filed if same(each.fingerprint, identity)]
 
-    same_key = [each for each in filed if each.slot == identity.key_slot]
+    same_key = [each for each in filed if each.slot in identity.key_slots]
+    if strangers := [each for each in same_key if each.state in STANDING and _is_anothers(each, identity, run)]:
+        return Past("conflict", strangers[0])
     if call.seen is None:
         call.seen = (next((each.id for each in identical if each.state == "done"), None),)
-    past = decide(write, run, delivered, identical, same_key, [loaded[each.id] for each in siblings], call.seen[0])
+    siblings = [loaded[each.id] for each in siblings]
+    past = decide(write, run, delivered, identical, same_key, siblings, call.seen[0], tx.now)
     if past.effect is not None:
         call.key = past.effect.id
         return past._replace(unsettled=None if past.effect.bodies else effects.seconds_to_settle(tx, past.effect))
-    tried = (each for each in identical if each.state == "failed")
+    # A service gives its stored refusal again for the same key. Once that is known to be all, the next try is new.
+    tried = (each for each in identical if each.state == "failed" and (each.unproven or not each.declines))
     failed = next((each for each in tried if same(each.fingerprint, identity, exactly=True)), None)
     entries = {name: Entry._make(entry) for name, entry in identity.fingerprint.items()}
     asked_for = {name: entry.whole for name, entry in entries.items() if entry.how != "generated"}
@@ -71,6 +80,7 @@ def decide(
     same_key: list[EffectRecord],
     siblings: list[EffectRecord],
     seen: str | None,
+    now: float,
 ) -> Past:
     """The rules of identity. Lists are newest first; `seen` is the latest success when the call first looked."""
     if delivered is not None and delivered.state in STANDING:
@@ -88,15 +98,22 @@ def decide(
     if unfinished := next((each for each in standing if each.state != "done"), None):
         return _by_state(unfinished)
 
-    repeats = [each.id for each in siblings if each.item_id is not None]
+    repeats = [each.id for each in siblings if each.item_id is not None or not each.process]
+    repeats += [each.id for each in identical if may_be_half_done(each)]
     if standing:
         latest = standing[0]
-        if latest.id != seen or ((write.asks or latest.awaited) and latest.mark == run.mark):
+        is_recent = now < max(latest.changed_at, latest.heard_at) + REPLAY_WINDOW
+        if latest.id != seen or (((write.asks and is_recent) or latest.awaited) and latest.mark == run.mark):
             return Past("replay", latest)
         repeats += [latest.id] if write.asks else []
     if running := next((each for each in siblings if each.state == "running" and not effects.is_ours(each)), None):
         return Past("wait", running)
     return Past(repeats=tuple(repeats))
+
+
+def may_be_half_done(effect: EffectRecord) -> bool:
+    """Its requests were refused, but nobody has said that the body did nothing else, or that it may run twice."""
+    return effect.state == "failed" and effect.unproven and not effect.may_resend
 
 
 def answer(tx: Tx, call: CallState, past: Past) -> AnyResult:
@@ -108,8 +125,9 @@ def answer(tx: Tx, call: CallState, past: Past) -> AnyResult:
     if past.verdict == "conflict":
         state = "has happened" if effect.state == "done" else "may or may not have happened"
         key = ", ".join(call.spec.write.key)
+        other = "credentials" if same(effect.fingerprint, call.identity) else "arguments"
         return Error(
-            "conflict", f"Another {tool} call with the same {key} and other arguments {state}. This did not run."
+            "conflict", f"Another {tool} call with the same {key} and other {other} {state}. This did not run."
         )
     if past.verdict == "wait":
         if not effect.awaited and same(effect.fingerprint, call.identity):
@@ -121,7 +139,6 @@ def answer(tx: Tx, call: CallState, past: Past) -> AnyResult:
         tx.save_effect(effect)
     call.delivers = effect.id
     call.counted = not (past.is_redelivery or call.began < effect.changed_at)
-    assert effect.result is not None
     result = results.load(effect.result, call.spec.returns)
     if isinstance(result, Found):
         return changed(result, replayed=True)
@@ -132,9 +149,9 @@ def outcome_unknown(effect: EffectRecord) -> Error:
     what = f"the undo of {effect.tool}" if effect.state == "undo_unknown" else effect.tool
     advice = (
         "Do not send it again with other arguments, and do not report it as done or as failed. A person has "
-        f"been asked to find out. The same call is safe, and gives the outcome once it is known. {effect.hint}"
+        "been asked to find out. The same call is safe, and gives the outcome once it is known."
     )
-    recovery = Recovery(tier="ask_human", advice=advice.strip(), inbox_id=effect.item_id)
+    recovery = Recovery(tier="ask_human", advice=advice, inbox_id=effect.item_id)
     return Error("outcome_unknown", f"It is not known whether {what} happened. {effect.cause}", recovery=recovery)
 
 
@@ -164,7 +181,7 @@ def file_effect(tx: Tx, call: CallState) -> str:
 
 def _filed(tx: Tx, run: RunRecord, call: CallState) -> list[EffectRecord]:
     assert call.identity is not None
-    found = tx.effects_in_slot(call.identity.key_slot, ALL) if call.identity.key_slot else []
+    found = [effect for slot in call.identity.key_slots for effect in tx.effects_in_slot(slot, ALL)]
     for slot in slots(run, call):
         found += tx.effects_in_slot(slot, depth(call))
         if (effect_id := tx.memo(run.id, f"keyed {slot}")) and (effect := tx.effect(effect_id)):
@@ -183,6 +200,11 @@ def _delivered_before(tx: Tx, call: CallState, run: RunRecord) -> EffectRecord |
     effect = tx.effect(effect_id) if effect_id else None
     is_same = effect and effect.tool == call.spec.name and same(effect.fingerprint, call.identity)
     return effect if is_same else None
+
+
+def _is_anothers(effect: EffectRecord, identity: Identity, run: RunRecord) -> bool:
+    """An effect that was stored with no caller belongs to its own run."""
+    return effect.caller != identity.caller and bool(effect.caller or effect.run_id != run.id)
 
 
 def _delivery(call_id: str) -> str:

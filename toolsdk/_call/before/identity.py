@@ -9,14 +9,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from toolsdk._call.before import keys
 from toolsdk._call.state import CallState, Identity
-from toolsdk._data.digest import Canonical, digest, hashed
+from toolsdk._data.digest import Canonical, digest, hashed, slow_digest
+from toolsdk._data.secrets import SECRET_TYPES
+from toolsdk._declare.parameters import EXTRAS
 from toolsdk._declare.validators import aliases
 from toolsdk._errors import UsageError
 from toolsdk._ledger.records import Fingerprint, RunRecord
 from toolsdk._ledger.transaction import ALL
 
-_EXTRAS = "**"
 _LEFT_OUT = ("omitted", "generated")
 _RECENT = 8  # Of identical calls in a run, only the latest few can bear on the next.
 
@@ -34,36 +36,47 @@ class Entry(NamedTuple):
 
 
 def identify(call: CallState) -> Identity:
-    assert call.args is not None
+    assert call.args is not None and isinstance(call.given, dict)
     parameters, write = call.spec.parameters, call.spec.write
     values = {name: value for name, value in call.args.items() if name in parameters and name not in call.live}
     entries = {name: _entry(call, name, value) for name, value in values.items()}
     for name in parameters.fields.keys() - values.keys():  # A JSON Schema's defaults are not filled in.
         entries[name] = _entry(call, name, parameters.fields[name].default)
-    if extras := {name: value for name, value in call.args.items() if name not in parameters}:
-        entries[_EXTRAS] = _entry(call, _EXTRAS, extras)
-    fingerprint = {name: list(entry) for name, entry in entries.items()}
-    return Identity(
-        fingerprint, _key_slot(call, entries) if write and write.key else None, write.ignore if write else ()
-    )
+    if extras := parameters.extras(call.args):
+        entries[EXTRAS] = _entry(call, EXTRAS, extras | parameters.extras(call.given))  # Format 1 did not convert them.
+    identity = Identity({name: list(entry) for name, entry in entries.items()}, write.ignore if write else ())
+    if write is None or not (parts := _key_parts(call, entries)):
+        return identity
+    return identity._replace(key_slots=keys.slots(call.spec.name, parts), key_spellings=parts, caller=_caller(call))
 
 
-def _key_slot(call: CallState, entries: dict[str, Entry]) -> str | None:
+def _key_parts(call: CallState, entries: dict[str, Entry]) -> dict[str, list[str]] | None:
     assert call.args is not None and call.spec.write is not None
-    parameters, digests, is_set = call.spec.parameters, {}, {}
+    parameters, parts, is_set = call.spec.parameters, {}, {}
     for key in call.spec.write.key:
         name, *path = parameters.path_of(key)
         if name not in entries:
             problem = f"`key` names {name!r}, which is a secret or a live object. Name an id."
             raise UsageError(f"Tool {call.spec.name!r}: {problem}")
         value = field_at(call.args.get(name), path)
-        digests[key] = digest(value) if path else entries[name].whole
-        if entries[name].how == "generated" or (path and digests[key] != _validated_again(call, name, path)):
+        as_given = digest(value) if path else entries[name].whole
+        if entries[name].how == "generated" or (path and as_given != _validated_again(call, name, path)):
             return None  # A key that validation made up would match nothing.
-        is_set[key] = value is not None
-    # A key that was left empty would make strangers' calls one effect.
+        parts[key] = keys.spellings(value, as_given) if name in call.args else [as_given]
+        is_set[key] = not keys.is_blank(value)
     chosen = [key for key in is_set if parameters.path_of(key)[0] not in parameters.injected] or is_set
-    return hashed([call.spec.name, digests]) if any(is_set[key] for key in chosen) else None
+    return parts if any(is_set[key] for key in chosen) else None
+
+
+def _caller(call: CallState) -> str:
+    """Two shops that differ only in their API key may each have an order 1001. A live object tells nothing."""
+    assert call.args is not None
+    secrets = []
+    for name in sorted(call.live.difference(call.spec.parameters.contexts)):
+        value, walk = call.args[name], Canonical()
+        data = walk(value.get_secret_value() if isinstance(value, SECRET_TYPES) else value)
+        secrets += [data] if walk.faithful and data is not None else []
+    return slow_digest(hashed(secrets)) if secrets else ""
 
 
 def _is_null(value: Any) -> bool:
@@ -85,7 +98,7 @@ def same(earlier: Fingerprint, identity: Identity, *, exactly: bool = False) -> 
                 return False
             continue
         old, new = Entry._make(earlier[name]), Entry._make(later[name])
-        if old.whole == new.whole or old.how == new.how == "generated":
+        if old.whole in identity.key_spellings.get(name, (new.whole,)) or old.how == new.how == "generated":
             continue
         if exactly or not (old.chosen == new.chosen or (old.how in _LEFT_OUT and new.how in _LEFT_OUT)):
             return False

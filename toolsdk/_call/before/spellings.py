@@ -12,8 +12,9 @@ from typing import Any
 from toolsdk._call.before import arguments, sightings
 from toolsdk._call.state import CallState
 from toolsdk._call.steps import Steps, in_call
-from toolsdk._declare.annotations import Marker, guarded_values
+from toolsdk._declare.annotations import Marker
 from toolsdk._declare.guards import From, Pinned
+from toolsdk._declare.parameters import EXTRAS
 from toolsdk._declare.repairs import spelling
 from toolsdk._ledger.facts import read_facts
 from toolsdk._ledger.transaction import Tx
@@ -25,14 +26,16 @@ def respell(call: CallState) -> Steps[None]:
     unsure = [
         (name, text, markers)
         for name, annotation in call.spec.parameters.guarded
-        for _, value, markers in guarded_values(annotation, call.args.get(name), name)
+        for _, value, markers in call.spec.parameters.guarded_in(name, annotation, call.args)
         for text in sightings.texts_in(value)
         if " " in text or not text.isascii()
     ]
     found = (yield from in_call(call, partial(_source_spellings, unsure), "read")) if unsure else {}
     if found:
-        as_sent = call.given
-        call.given = {name: _replaced(value, found.get(name, {})) for name, value in as_sent.items()}
+        as_sent, known = call.given, call.spec.parameters
+        call.given = {
+            name: _replaced(value, found.get(name if name in known else EXTRAS, {})) for name, value in as_sent.items()
+        }
         if arguments.bind(call) is not None:
             call.given = as_sent
 

@@ -15,18 +15,20 @@ from toolsdk._classify.returns import Drained, from_return
 from toolsdk._classify.signals import passes_through
 from toolsdk._data.copies import IMMUTABLE
 from toolsdk._data.digest import digest
+from toolsdk._data.log import log
 from toolsdk._data.plain import brief
 from toolsdk._data.secrets import mask, sent_secrets
 from toolsdk._declare.checks import is_async
-from toolsdk._results.variants import AnyResult, Empty, Error, Found, changed
+from toolsdk._results.variants import AnyResult, Empty, Error, Found, changed, marks
 
 
 def run_body(call: CallState) -> Steps[AnyResult]:
     spec = call.spec
     assert call.args is not None
-    positional, keywords = spec.parameters.spread(call.args)
-    if not IMMUTABLE.issuperset(map(type, call.args.values())):
-        call.args = call.copy_of_args()  # Whatever the body does to its arguments, a retry or a hook gets them whole.
+    args = call.args if IMMUTABLE.issuperset(map(type, call.args.values())) else arguments.for_body(call)
+    if isinstance(args, Error):
+        return _at_once(args)
+    positional, keywords = spec.parameters.spread(args)
     if spec.parameters.takes_owner:
         positional = [call.owner, *positional]
     return attempt(call, partial(spec.fn, *positional, **keywords), spec.is_async, from_return)
@@ -80,7 +82,7 @@ def retry(
         return (
             isinstance(result, Error)
             and result.retryable
-            and (safe_to_repeat or not result.maybe_applied)
+            and (safe_to_repeat or not (result.maybe_applied or marks(result).unproven))
             and result.recovery is None  # Else it comes from an inner tool, which has had its attempts.
             and policy.tiers.get(result.code, "retry_call") == "retry_call"
             and (result.retry_after or 0) <= policy.max_wait
@@ -134,40 +136,26 @@ def consult(call: CallState, hook: Callable[[Any], Any], subject: Any) -> Steps[
     try:
         return (yield Invoke(partial(hook, subject), Scope(call.session, asking, call.outer), is_async(hook)))
     except Exception as error:
-        _let_signals_through(call, error)
+        _let_signals_through(asking, error)
         return error
 
 
-def holds(call: CallState, predicate: Callable[[Any], Any]) -> Steps[bool | Exception]:
+def holds(call: CallState, predicate: Callable[[Any], Any]) -> Steps[Any]:
+    """The predicate's answer, or the exception that it raised. NumPy's truth values become Python's."""
     answer = yield from consult(call, predicate, call.public())
-    try:
-        return answer if isinstance(answer, Exception) else bool(answer)
-    except Exception as error:
-        return error
+    return bool(answer) if type(answer).__module__ == "numpy" and type(answer).__name__.startswith("bool") else answer
 
 
-def log(message: str, *values: object, error: BaseException | None = None, known: tuple[str, ...] = ()) -> None:
-    import logging
-
-    logger = logging.getLogger("toolsdk")
-    if logger.isEnabledFor(logging.WARNING):
-        info = None if error is None else (type(error), error, error.__traceback__)
-        record = logger.makeRecord(logger.name, logging.WARNING, __file__, 0, message, values, info)
-        # A formatter prints this text if it is set. With no logging set up, it goes to stderr.
-        record.exc_text = info and mask(logging.Formatter().formatException(info), known)
-        logger.handle(record)
+def _at_once(result: AnyResult) -> Steps[AnyResult]:
+    yield from ()
+    return result
 
 
 def _let_signals_through(call: CallState, error: Exception) -> None:
     if passes_through(error, call.policy.passthrough):
         raise error
-    log(
-        "Tool %s raised in its %s",
-        call.spec.name,
-        call.role,
-        error=error,
-        known=(*arguments.sensitive(call), *sent_secrets(error)),
-    )
+    place = "A rule, guard or hook of tool %s raised" if call.role == "policy" else f"Tool %s raised in its {call.role}"
+    log(place, call.spec.name, error=error, known=(*arguments.sensitive(call), *sent_secrets(error)))
 
 
 def _relax(call: CallState, empty: Empty) -> Steps[AnyResult]:
@@ -179,6 +167,7 @@ def _relax(call: CallState, empty: Empty) -> Steps[AnyResult]:
         probe.given = {other: value for other, value in call.given.items() if other != name}
         if arguments.bind(probe) is not None or digest((probe.args or {}).get(name)) == digest(call.args.get(name)):
             continue
+        probe.originals = {}  # Nothing is decided about a probe, so its copies will do.
         if isinstance((yield from run_body(probe)), Found):
             value = brief(mask({name: call.args.get(name)})[name])
             findings.append(f"The filter {name}={value} removed everything: without it there are results.")

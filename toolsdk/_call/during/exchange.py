@@ -5,14 +5,15 @@ from __future__ import annotations
 import hashlib
 import threading
 import time
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 from urllib.parse import urlsplit
 
-from toolsdk._call.before import arguments
+from toolsdk._call.before import arguments, claims
 from toolsdk._call.during.bridge import loop_is_running
 from toolsdk._call.during.testimony import Testimony
 from toolsdk._call.during.witness import Witness
 from toolsdk._call.state import SCOPE, CallState
+from toolsdk._call.steps import Steps, adrive, drive
 from toolsdk._clock import SYSTEM_CLOCK
 from toolsdk._data.secrets import mask
 from toolsdk._declare.policy import DEFAULT_POLICY
@@ -48,14 +49,17 @@ class Exchange:
             self._refuse_in_a_read()
         if not self._is_safe and self._write is not None:
             self._route = f"{self._method} {urlsplit(str(self._url)).path}"
-            self._number = self._write.take_number(self._route)
-            seed = f"{self._write.call.key} {self._route} {self._number}"
+            self._number = self._write.take_number(self._route, (self._method, str(self._url), hash(self._body)))
+            claim = self._write.call.claim
+            # A service gives its stored refusal again for the same key, so a try after one needs other keys.
+            after = f" after {claim.declines}" if claim and claim.declines else ""
+            seed = f"{self._write.call.key} {self._route} {self._number}{after}"
             self.idempotency_key = hashlib.sha256(seed.encode()).hexdigest()[:32]
         return self
 
     def __exit__(self, *_: object) -> None:
         if self.idempotency_key is not None and self._write is not None:
-            self._write.return_number(self._route, self._number, used=self._last is not None and self._last.succeeded)
+            self._write.return_number(self._route, self._number, self._last)
 
     def answered(self, response: Any) -> None:
         """A response came. It is read by `classify`, later and only if that is needed."""
@@ -72,7 +76,9 @@ class Exchange:
         # A failure inside a success is left to the tool's own retry: looking for it would cost every request a parse.
         if last is None or (last.status or 400) < 400 or not self._replayable or last.is_cancelled:
             return False
-        if last.sent and not (self._is_safe or self._is_idempotent()):
+        # Gateways and webhooks act on a GET, so in a write even a safe method may have done something.
+        only_looks = self._is_safe and not (call is not None and call.is_writing)
+        if not (last.was_refused or only_looks or self._is_idempotent()):
             return False
         scope = SCOPE.get()
         session = scope.session if scope else None
@@ -95,18 +101,28 @@ class Exchange:
         return self._attempt <= policy.call_attempts if call is None else self._take_attempt(call, failure)
 
     def pause(self) -> None:
-        """Wait for as long as the policy and the service ask, after `should_resend()` said yes."""
+        """Wait for as long as the policy and the service ask, after `should_resend()` said yes.
+
+        It raises `ResultError` if the write may no longer be sent.
+        """
         self._last = None
         self._clock.sleep(self._pause)
+        drive(self._confirm_claim())
 
     async def apause(self) -> None:
         self._last = None
         if loop_is_running():
             await self._clock.asleep(self._pause)
+            await adrive(self._confirm_claim())
         else:  # httpx also runs on trio.
             import anyio
 
             await anyio.sleep(self._pause)
+            await anyio.to_thread.run_sync(drive, self._confirm_claim())
+
+    def _confirm_claim(self) -> Steps[None]:
+        if self._write is not None and not (yield from claims.confirm(self._write.call)):
+            self._refuse("the run was rolled back, or its claim was lost, during the wait")
 
     def _report(self, response: Any, error: BaseException | None, sent: bool) -> None:
         self._last = Testimony(
@@ -118,9 +134,12 @@ class Exchange:
     def _refuse_in_a_read(self) -> None:
         for call in (witness.call for witness in self._witnesses if witness.call.reading):
             place = f"{call.spec.name} is ReadOnly" if call.role == "body" else f"a {call.role} may only read"
-            refusal = ResultError(Error("denied", f"A {self._method} request was not sent: {place}."))
-            self.failed(refusal, sent=False)
-            raise refusal
+            self._refuse(place)
+
+    def _refuse(self, why: str) -> NoReturn:
+        refusal = ResultError(Error("denied", f"A {self._method} request was not sent: {why}."))
+        self.failed(refusal, sent=False)
+        raise refusal
 
     def _is_idempotent(self) -> bool:
         call = self._write.call if self._write else None

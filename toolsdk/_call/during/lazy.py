@@ -13,21 +13,22 @@ from toolsdk._data.objects import is_lazy_query, opened
 from toolsdk._data.walk import named_values
 
 MAX_ITEMS = 10_000
+MAX_ITEMS_TO_UNDO = 100_000  # An undo needs all that the write gave.
 MAX_QUERY_ROWS = 1_000  # These are fetched only for the model, and each page may be a request.
 
 
-def finished(value: Any) -> Any:
+def finished(value: Any, limit: int) -> Any:
     """Streams and queries become `Drained`, also as the fields of a dict. Any other value is given back."""
     kind = type(value)
     if kind is dict:
-        return value if BUILT_IN.issuperset(map(type, value.values())) else _finish_fields(value)
+        return value if BUILT_IN.issuperset(map(type, value.values())) else _finish_fields(value, limit)
     if kind is list and value and type(value[0]) not in BUILT_IN and hasattr(type(value[0]), "_sa_class_manager"):
         for row in value[:MAX_QUERY_ROWS]:
             _reload(row)
-    return value if kind in BUILT_IN else _finish(value)
+    return value if kind in BUILT_IN else _finish(value, limit)
 
 
-def _finish(value: Any) -> Any:
+def _finish(value: Any, limit: int) -> Any:
     kind: type = type(value)
     match _laziness(kind):
         case "row":
@@ -39,15 +40,15 @@ def _finish(value: Any) -> Any:
         case "stream" if opened(value) is not value:  # It holds its data, and iterating asks for further pages.
             pass
         case "stream" if isinstance(value, Iterator):
-            return _drain(value, MAX_ITEMS)
+            return _drain(value, limit)
         case "stream" if not isinstance(value, AsyncIterable):
-            return _drain(iter(value.fetchone, None), MAX_ITEMS)
+            return _drain(iter(value.fetchone, None), limit)
     return value
 
 
-def _finish_fields(fields: dict[Any, Any]) -> Any:
+def _finish_fields(fields: dict[Any, Any], limit: int) -> Any:
     """For `{"orders": Order.objects.all()}`. The caller gets its own dict back, unless a stream in it is now spent."""
-    drained = {key: part for key, value in fields.items() if type(part := _finish(value)) is Drained}
+    drained = {key: part for key, value in fields.items() if type(part := _finish(value, limit)) is Drained}
     if not drained:
         return fields
     if failed := next((part for part in drained.values() if part.error is not None), None):
@@ -76,10 +77,10 @@ def is_async_stream(value: Any) -> bool:
     return _laziness(kind) is not None and isinstance(value, AsyncIterable) and opened(value) is value
 
 
-async def adrain(stream: Any) -> Drained:
+async def adrain(stream: Any, limit: int) -> Drained:
     items: list[Any] = []
     kind: type = type(stream)
-    limit, query = (MAX_QUERY_ROWS, stream) if _laziness(kind) == "query" else (MAX_ITEMS, None)
+    limit, query = (MAX_QUERY_ROWS, stream) if _laziness(kind) == "query" else (limit, None)
     try:
         async for item in stream:
             if len(items) == limit:

@@ -6,7 +6,7 @@ import re
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from toolsdk._call.state import CallState
@@ -15,11 +15,15 @@ from toolsdk._data.plain import decoded, plain, shorten
 from toolsdk._data.secrets import mask_text, scrub, sent_secrets
 from toolsdk._replies import classify
 from toolsdk._replies.gaps import MORE_PAGES
-from toolsdk._replies.statuses import is_refusal
+from toolsdk._replies.statuses import code_of, is_refusal
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, Origin, ResultError, changed, marked, marks
 
+_JUDGEMENTS = ("rejected", "invalid_arguments")
 _ID = re.compile(r"^(?!v\d+$).*\d")
 _PAGING = re.compile(r"page|offset|cursor|after|before|start|skip|token|from|marker|since|next|limit|^p$", re.I)
+
+
+Request: TypeAlias = tuple[str, str, int]
 
 
 class Route(NamedTuple):
@@ -59,7 +63,7 @@ class Testimony:
         return self.error is not None and not isinstance(self.error, Exception)
 
     @cached_property
-    def request(self) -> tuple[str, str, int]:
+    def request(self) -> Request:
         """Equal for two tries of the same request."""
         return self.method, str(self.url), hash(self.body)
 
@@ -112,6 +116,15 @@ class Testimony:
     def was_refused(self) -> bool:
         """It never left, or the service said that it did nothing."""
         return not self.sent or self.status in (307, 308) or is_refusal(self.status)
+
+    @property
+    def was_declined(self) -> bool:
+        """The service judged what it asked for, as opposed to who asked or when."""
+        return self.status is not None and is_refusal(self.status) and code_of(self.status) in _JUDGEMENTS
+
+    def is_asked_again(self, request: Request) -> bool:
+        """Whether a request to the same route asks the same. Only a declined payment is told apart by its query."""
+        return request == self.request if self.status == 402 else request[2] == self.request[2]
 
     @property
     def is_clean(self) -> bool:

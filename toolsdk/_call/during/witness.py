@@ -7,8 +7,9 @@ import threading
 import time
 from typing import Any
 
+from toolsdk._call.before.claims import may_have_applied
 from toolsdk._call.during.fallbacks import Successes
-from toolsdk._call.during.testimony import Testimony
+from toolsdk._call.during.testimony import Request, Testimony
 from toolsdk._call.state import CallState
 from toolsdk._classify.refusals import refusals
 from toolsdk._classify.returns import Drained, is_empty
@@ -50,7 +51,8 @@ class Witness:
         self._successes = Successes(call.args or {})
         self._may_have_written = False
         self._in_flight = 0
-        self._numbers: dict[str, tuple[int, list[int]]] = {}
+        self._numbers: dict[str, tuple[int, dict[int, Testimony | None]]] = {}
+        """By route: how many are taken, and the free ones. After a decline, one is free only for the same request."""
 
     def note(self, seen: Testimony) -> None:
         with self._lock:
@@ -64,20 +66,22 @@ class Witness:
             if len(self._waiting) > _MAX_STREAMS:
                 self._weigh(self._waiting.pop(0))
 
-    def take_number(self, route: str) -> int:
-        """The lowest number that no request to this route holds, by having succeeded or by being in flight."""
+    def take_number(self, route: str, request: Request) -> int:
+        """The lowest number that no request to this route holds: by success, by being in flight, or by a decline."""
         with self._lock:
             self._in_flight += 1
-            count, free = self._numbers.get(route, (0, []))
-            self._numbers[route] = count + (not free), free
-            return free.pop() if free else count
+            count, free = self._numbers.get(route, (0, {}))
+            usable = (each for each, declined in free.items() if declined is None or declined.is_asked_again(request))
+            number = min(usable, default=count)
+            free.pop(number, None)
+            self._numbers[route] = max(count, number + 1), free
+            return number
 
-    def return_number(self, route: str, number: int, *, used: bool) -> None:
+    def return_number(self, route: str, number: int, last: Testimony | None) -> None:
         with self._lock:
             self._in_flight -= 1
-            if not used:
-                count, free = self._numbers[route]
-                self._numbers[route] = count, sorted([*free, number], reverse=True)
+            if last is None or not last.succeeded:
+                self._numbers[route][1][number] = last if last is not None and last.was_declined else None
 
     def has_time_for(self, pause: float) -> bool:
         """A wait must not use up the tool's `timeout`, which would turn a known failure into an unknown one."""
@@ -109,6 +113,14 @@ class Witness:
 
     def _review(self, result: AnyResult, raw: Any, raised: BaseException | None) -> AnyResult:
         """The result, corrected where it hides what the requests showed."""
+        reviewed = self._compare(result, raw, raised)
+        if not (self.call.is_writing and isinstance(reviewed, Error)) or reviewed.maybe_applied:
+            return reviewed
+        # Only the author knows whether the body does anything besides the requests that were refused.
+        is_vouched = self.call.spec.errors is refusals or not (isinstance(result, Found) or may_have_applied(result))
+        return reviewed if is_vouched else marked(reviewed, unproven=True)
+
+    def _compare(self, result: AnyResult, raw: Any, raised: BaseException | None) -> AnyResult:
         with self._lock:
             for seen in sorted(self._waiting, key=lambda seen: seen.began):
                 self._weigh(seen)

@@ -9,7 +9,7 @@ from toolsdk._call.before import arguments, claims, history
 from toolsdk._call.before.history import Past
 from toolsdk._call.during.attempts import retry, run_body, run_hook
 from toolsdk._call.state import CallState
-from toolsdk._call.steps import Steps, in_call
+from toolsdk._call.steps import Sleep, Steps, in_call
 from toolsdk._data.frozen import freeze_returned
 from toolsdk._data.plain import brief
 from toolsdk._data.secrets import mask
@@ -26,13 +26,22 @@ def send(call: CallState) -> Steps[AnyResult]:
     write, claim = call.spec.write, call.claim
     assert write is not None and claim is not None
 
+    result: AnyResult
+
     def once() -> Steps[AnyResult]:
+        nonlocal result
         result = yield from run_body(call)
         claim.doubted |= not isinstance(result, Found) and claims.may_have_applied(result)
         call.in_body = isinstance(result, Found)  # A signal just now must not make a success count as not sent.
-        return result if write.idempotent else (yield from _confirm(call, result))
+        if claim.doubted and not isinstance(result, Found) and (write.idempotent or write.verify):
+            yield from claims.confirm(call)  # Other calls must know of the doubt while this one tries to end it.
+        result = result if write.idempotent else (yield from _confirm(call, result))
+        return result
 
-    result = yield from retry(call, (yield from once()), once, safe_to_repeat=write.idempotent)
+    def again() -> Steps[AnyResult]:
+        return (yield from once()) if (yield from claims.confirm(call)) else changed(result, retryable=False)
+
+    result = yield from retry(call, (yield from once()), again, safe_to_repeat=write.idempotent)
     claim.result = (yield from _confirm(call, result)) if write.idempotent else result
     return claim.result
 
@@ -43,6 +52,7 @@ def may_resend(tx: Tx, call: CallState, effect: EffectRecord) -> bool:
         call.spec.write.idempotent
         and effect.state == "unknown"
         and effect.may_resend
+        and not effect.called_off
         and effect.run_id == call.run.id
         and tx.now - effect.first_claimed < RESEND_WINDOW
     )
@@ -65,11 +75,16 @@ def settle(call: CallState, past: Past) -> Steps[AnyResult | None]:
     if write.verify is None or effect.state != "unknown":
         return history.outcome_unknown(effect)
     answer = yield from _verify(as_first_sent(call, effect))
+    unsettled = past.unsettled
+    # The wait after a crash begins only when a caller finds the process gone, so that caller sits it out.
+    if _did_not_happen(answer) and effect.crashed and unsettled and unsettled <= call.policy.max_wait:
+        yield Sleep(call.clock, unsettled)
+        answer, unsettled = (yield from _verify(as_first_sent(call, effect))), 0
     # The wait must have been over before the question was put, or the request could have landed since.
-    if isinstance(answer, Found) or (_did_not_happen(answer) and past.unsettled == 0):
+    if isinstance(answer, Found) or (_did_not_happen(answer) and unsettled == 0):
         return (yield from in_call(call, partial(_believe, effect, answer), "durable"))
     unknown = history.outcome_unknown(effect)
-    return changed(unknown, retry_after=past.unsettled) if _did_not_happen(answer) else unknown
+    return changed(unknown, retry_after=unsettled) if _did_not_happen(answer) else unknown
 
 
 def _believe(asked_about: EffectRecord, answer: AnyResult, tx: Tx, call: CallState) -> AnyResult | None:

@@ -1,0 +1,81 @@
+"""Find the tasks and threads that an async body left running when it failed. Any of them may still make the effect.
+
+Cancelling `await asyncio.to_thread(charge)` ends the wait and not the thread. Python has no list of such work, so it
+is recognised by the context that it was started in, which holds the scope of the attempt.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import inspect
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextvars import Context
+from functools import partial
+from types import FrameType
+from typing import Any
+
+from toolsdk._call.during.bridge import Outcome, in_thread
+from toolsdk._call.state import SCOPE, Scope
+
+_POLL = 0.02
+
+
+def left_running(scope: Scope) -> Future[Outcome] | None:
+    """A future that ends, with no answer, when the last of them does. It must be called on the body's loop."""
+    loop = asyncio.get_running_loop()
+    tasks = [task for task in asyncio.all_tasks() - {asyncio.current_task()} if _is_within(_context_of(task), scope)]
+    threads = list(_threads(scope))
+
+    def wait() -> None:
+        while not (loop.is_closed() or all(task.done() for task in tasks)):
+            time.sleep(_POLL)
+        for has_ended in (*threads, *_threads(scope)):  # Those tasks may have left threads too.
+            while not has_ended():
+                time.sleep(_POLL)
+        raise LookupError("Nobody was waiting for its answer.")
+
+    return in_thread(wait) if tasks or threads else None
+
+
+def _threads(scope: Scope) -> Iterator[Callable[[], bool]]:
+    """For each worker thread that is busy for this scope, a way to tell that it no longer is."""
+    for top in sys._current_frames().values():
+        for frame in (frame for frame, _ in traceback.walk_stack(top) if frame.f_code.co_name == "run"):
+            module = frame.f_globals.get("__name__", "")
+            work: Any = frame.f_locals.get("self") if module == "concurrent.futures.thread" else None
+            if work is not None and _is_left(work, scope):
+                yield work.future.done
+            elif module.startswith("anyio.") and _is_within(frame.f_locals.get("context"), scope):
+                yield partial(_has_moved_on, frame, scope)
+
+
+def _has_moved_on(worker: FrameType, scope: Scope) -> bool:
+    return not _is_within(worker.f_locals.get("context"), scope)
+
+
+def _is_left(work: Any, scope: Scope) -> bool:
+    """`run_in_executor` passes no context, so there any work counts whose caller has stopped waiting."""
+    function = getattr(work, "fn", None)
+    if isinstance(context := getattr(getattr(function, "func", function), "__self__", None), Context):
+        return _is_within(context, scope)
+    callbacks = filter(inspect.isfunction, getattr(getattr(work, "future", None), "_done_callbacks", ()))
+    waiters = (inspect.getclosurevars(callback).nonlocals.get("destination") for callback in callbacks)
+    return any(isinstance(waiter, asyncio.Future) and waiter.cancelled() for waiter in waiters)
+
+
+def _context_of(task: asyncio.Task[Any]) -> Context | None:
+    if sys.version_info >= (3, 12):
+        return task.get_context()
+    return next((each for each in gc.get_referents(task) if isinstance(each, Context)), None)
+
+
+def _is_within(context: Any, scope: Scope) -> bool:
+    inner = context.get(SCOPE) if isinstance(context, Context) else None
+    while inner is not None and inner is not scope:
+        inner = inner.outer
+    return inner is scope
