@@ -109,9 +109,8 @@ class Runs(Generic[C]):
         if run is None:
             chosen = default_id if self._run_id is None else _given(self._run_id, ctx)
             run = self.box.run(f"{_UNNAMED}{uuid.uuid4().hex}" if chosen in (None, "") else str(chosen))
-        context = _given(self._context, ctx) or {}
-        # Concurrent calls share an open run, and one must not get another's user.
-        if any(run.context.setdefault(name, value) is not value for name, value in context.items()):
+        # Many calls share an open run, and none must get another's user. So a call's context never goes into it.
+        if context := _given(self._context, ctx):
             run = self.box.run(run.id, context={**run.context, **context}, dry_run=run.dry_run)
         return run, _given(self._facts, ctx)
 

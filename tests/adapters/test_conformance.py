@@ -391,6 +391,21 @@ async def test_agents_that_share_an_open_run_keep_their_own_context(driver, shop
         assert await asyncio.gather(*map(ask, users)) == users
 
 
+@drivers("options", "open_run")
+@in_loop
+async def test_a_call_with_no_user_does_not_run_as_the_one_before(driver, shop):
+    @tool(effect=ReadOnly())
+    def whoami(user: Annotated[str, Injected("user")], site: Annotated[str, Injected("site")]) -> str:
+        return f"{user} at {site}"
+
+    box, reads = shop.box(whoami), []
+    async with box.run("shared", context={"site": "eu"}) as run:
+        for context in ({"user": "u42"}, {}):
+            async with driver(box, context=context) as agent:
+                reads += await agent.turn(call("whoami"))
+    assert (reads[0].data["value"], reads[1].data["kind"], run.context) == ("u42 at eu", "error", {"site": "eu"})
+
+
 @drivers("anonymous")
 @pytest.mark.parametrize("policy", [{}, {"approve": allow}], ids=["no hook", "hook"])
 @in_loop
