@@ -116,9 +116,11 @@ class Runs(Generic[C]):
 
 
 def policy_of(box: Toolbox, name: str) -> Policy:
-    """The policy of one tool: the fields that its override sets win."""
+    """The policy of one tool: the fields that its override sets win, but its rules and observers are added."""
     override = box.policy.overrides.get(name)
     changes = {field: getattr(override, field) for field in override.model_fields_set} if override else {}
+    for field in changes.keys() & {"rules", "observers"}:
+        changes[field] = (*getattr(box.policy, field), *changes[field])
     return box.policy.model_copy(update=changes)
 
 
