@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pydantic import BaseModel, SecretBytes, SecretStr, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from toolsdk import Decision, Error, Result, Run, Toolbox, UsageError
+from toolsdk import Decision, Error, InboxItem, Result, Run, Toolbox, UsageError
 from toolsdk_adapters._runs import RunId, Runs, Values, counts, extra, policy_of, question
 
 with extra("temporal"):
@@ -78,11 +78,12 @@ def activities(
         # Polling by retries holds no worker and adds nothing to the workflow's history.
         if (item := await box.inbox.aget(item_id)).status == "waiting":
             raise ApplicationError(f"{item_id} waits for approval.", category=ApplicationErrorCategory.BENIGN)
-        return (item.answer or "No reason was given.") if item.status == "void" else None
+        return _why_withdrawn(item)
 
     @activity.defn(name="toolsdk_decide")
-    async def decide(item_id: str, decision: Decision) -> None:
+    async def decide(item_id: str, decision: Decision) -> str | None:
         await runs.adecide(item_id, decision)
+        return _why_withdrawn(await box.inbox.aget(item_id))
 
     return [make_call, answered, decide]
 
@@ -135,13 +136,14 @@ async def _await_answer(shown: Json, ask: Ask | None, wait: timedelta | None, wh
     polling: Json = {"retry_policy": _POLLING, "schedule_to_close_timeout": wait}
     waits: list[asyncio.Task[Any]] = [workflow.start_activity("toolsdk_answered", item_id, **where | polling)]
 
-    async def ask_and_record(ask: Ask) -> None:
+    async def ask_and_record(ask: Ask) -> str | None:
         decision = await ask(shown)
         if not isinstance(decision, Decision):
             raise _mistake(f"`ask` must give a Decision(approved, by=...), not {decision!r}.")
-        await workflow.execute_activity("toolsdk_decide", args=[item_id, decision], **where)
+        withdrawn: str | None = await workflow.execute_activity("toolsdk_decide", args=[item_id, decision], **where)
         if not counts(decision, repeat=shown["repeat"]):
             await workflow.wait_condition(lambda: False)  # Only the inbox can answer now.
+        return withdrawn
 
     waits += [asyncio.create_task(ask_and_record(ask))] if ask else []
     try:
@@ -150,6 +152,13 @@ async def _await_answer(shown: Json, ask: Ask | None, wait: timedelta | None, wh
     finally:
         for each in waits:
             each.cancel()
+
+
+def _why_withdrawn(item: InboxItem) -> str | None:
+    """None if the call is to go on, to its answer or to the question that has taken this one's place."""
+    if item.status in ("waiting", "approved", "denied", "used", "replaced"):
+        return None
+    return item.answer or "No reason was given."
 
 
 def _gave_up(error: ActivityError) -> bool:

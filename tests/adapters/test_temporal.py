@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import uuid
+from dataclasses import replace
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -23,6 +24,7 @@ from pydantic import SecretStr
 from temporalio import activity
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.exceptions import ApplicationError
+from temporalio.testing import ActivityEnvironment
 from temporalio.worker import ActivityInboundInterceptor, Interceptor, Replayer, Worker
 
 from tests.adapters.temporal_worker import Script
@@ -316,3 +318,17 @@ async def test_a_yes_to_a_repeat_that_names_nobody_leaves_it_to_the_inbox(start)
             pass
     await box.inbox.adeny(shown["inbox_id"], by="finance")
     assert ([each.get("code") for each in await read(handle)], shop.charges) == ([None, "denied"], ["A"])
+
+
+@pytest.mark.parametrize("status", ["void", "lapsed"])
+async def test_a_request_that_ended_with_no_answer_is_withdrawn(shop, monkeypatch, status):
+    box = shop.box()
+    run = box.run("r")
+    item_id = (await run.acall("pay", {"order": "A"})).recovery.inbox_id
+    await run.arollback()
+    ended = replace(await box.inbox.aget(item_id), status=status)
+    monkeypatch.setattr(type(box.inbox), "aget", lambda self, id: asyncio.sleep(0, ended))
+    _, answered, decide = activities(box)
+    assert await ActivityEnvironment().run(answered, item_id) == "The run was rolled back."
+    assert await ActivityEnvironment().run(decide, item_id, YES) == "The run was rolled back."
+    assert shop.count("approval", status="approved") == 0
