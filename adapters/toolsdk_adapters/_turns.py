@@ -1,14 +1,17 @@
-"""What the raw API adapters share: the calls of one reply from a model, made in order or at once."""
+"""What the raw API adapters share: the calls of one reply from a model, made in the model's order."""
 
 from __future__ import annotations
 
 import asyncio
+import uuid
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from toolsdk import Error, Recovery, Result, Run, UsageError
+from toolsdk.extend import one_try, only_reads
 
 # Half a call can still be valid, with its last arguments missing.
 _CUT_OFF = Error(
@@ -34,8 +37,12 @@ def fields(reply: object, key: str, what: str) -> Mapping[str, Any]:
 
 
 def perform(run: Run, calls: list[ToolCall]) -> list[tuple[str, Result[Any]]]:
+    def one(call: ToolCall) -> tuple[str, Result[Any]]:
+        return call.id, run.call(call.name, call.arguments, call_id=call.id) if call.is_whole else _CUT_OFF
+
     _require_run(run)
-    return [(id, run.call(name, given, call_id=id) if is_whole else _CUT_OFF) for id, name, given, is_whole in calls]
+    with one_try(uuid.uuid4().hex):
+        return [one(call) for call in calls]
 
 
 async def aperform(run: Run, calls: list[ToolCall]) -> list[tuple[str, Result[Any]]]:
@@ -43,7 +50,14 @@ async def aperform(run: Run, calls: list[ToolCall]) -> list[tuple[str, Result[An
         return call.id, await run.acall(call.name, call.arguments, call_id=call.id) if call.is_whole else _CUT_OFF
 
     _require_run(run)
-    return await asyncio.gather(*map(one, calls))
+    outcomes: list[tuple[str, Result[Any]]] = []
+    with one_try(uuid.uuid4().hex):
+        for are_reads, neighbours in groupby(calls, lambda call: only_reads(run, call.name)):
+            if are_reads:
+                outcomes += await asyncio.gather(*map(one, neighbours))
+            else:
+                outcomes += [await one(call) for call in neighbours]
+    return outcomes
 
 
 def _require_run(run: object) -> None:

@@ -31,7 +31,7 @@ def results(run: Run, message: Message | Mapping[str, Any]) -> list[MessageParam
 
 
 async def aresults(run: Run, message: Message | Mapping[str, Any]) -> list[MessageParam]:
-    """`results`, with the calls made at the same time."""
+    """`results`, with neighbouring reads made at the same time."""
     return _messages(await aperform(run, _calls(message)))
 
 

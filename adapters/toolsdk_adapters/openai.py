@@ -36,7 +36,7 @@ def chat_results(run: Run, completion: ChatCompletion | Mapping[str, Any]) -> li
 async def achat_results(
     run: Run, completion: ChatCompletion | Mapping[str, Any]
 ) -> list[ChatCompletionToolMessageParam]:
-    """`chat_results`, with the calls made at the same time."""
+    """`chat_results`, with neighbouring reads made at the same time."""
     return [_message(id, result.render()) for id, result in await aperform(run, _chat_calls(completion))]
 
 
@@ -61,7 +61,7 @@ def responses_results(run: Run, response: Response | Mapping[str, Any]) -> list[
 
 
 async def aresponses_results(run: Run, response: Response | Mapping[str, Any]) -> list[FunctionCallOutput]:
-    """`responses_results`, with the calls made at the same time."""
+    """`responses_results`, with neighbouring reads made at the same time."""
     return [_item(id, result) for id, result in await aperform(run, _responses_calls(response))]
 
 
