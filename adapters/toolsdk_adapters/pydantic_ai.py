@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import uuid
 from dataclasses import replace
 from typing import Any, TypedDict
 
 from toolsdk import Decision, Error, Found, Result, Run, Toolbox
-from toolsdk.extend import arecall, aremember, images
+from toolsdk.extend import arecall, aremember, images, one_try
 from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, question, to_ask_again
 
 with extra("pydantic-ai"):
@@ -55,6 +56,7 @@ class _Toolset(AbstractToolset[Any]):
                 description=each["description"],
                 parameters_json_schema=each["parameters"],
                 annotations=ToolAnnotations(read_only=reads),
+                sequential=not reads,
             )
             self._tools[each["name"]] = ToolsetTool(
                 toolset=self, tool_def=definition, max_retries=1, args_validator=_Unchecked()
@@ -63,6 +65,10 @@ class _Toolset(AbstractToolset[Any]):
     @property
     def id(self) -> str | None:
         return None
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractToolset[Any]:
+        _copy_paused_calls(ctx)
+        return self
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """This runs before each model request, which is the only place where a toolset meets prompts and denials."""
@@ -74,8 +80,9 @@ class _Toolset(AbstractToolset[Any]):
         prompts = [part for part in prompts if not returns or part.content == ctx.prompt]
         if denials or prompts:
             run = await self._runs.aopen(ctx, ctx.conversation_id)
-            for denial in denials:
-                await self._record_denial(ctx, run, denial)
+            with one_try(uuid.uuid4().hex):
+                for denial in denials:
+                    await self._record_denial(ctx, run, denial)
             if prompts and hears_user(run):
                 await run.aprogress(prompts[-1].timestamp.isoformat())
         return dict(self._tools)
@@ -93,7 +100,8 @@ class _Toolset(AbstractToolset[Any]):
             reason = "The approver changed its arguments." if edited else None
             await self._runs.adecide(seen["inbox_id"], Decision(not edited, given.get("by"), reason))
 
-        result = await run.acall(name, tool_args.get(_UNPARSED, tool_args), call_id=call_id)
+        with one_try(f"{ctx.run_id} {ctx.run_step}"):
+            result = await run.acall(name, tool_args.get(_UNPARSED, tool_args), call_id=call_id)
         item_id = self._runs.awaited(run, name, result)
         # An item that was answered and still waits needs a name, and to ask again would only get the same answer.
         if item_id is None or (seen is not None and seen["inbox_id"] == item_id):
@@ -179,12 +187,18 @@ def _mark(ctx: RunContext[Any], call_id: str) -> _Pause | None:
 def _set_mark(ctx: RunContext[Any], call_id: str, pause: _Pause, edited: Any) -> None:
     """Put the pause in the history, on a copy, so that a history saved at an earlier pause keeps its own."""
     index, response = _response(ctx)
-    parts = [  # The next answer brings the arguments that the history has.
-        replace(part, args=edited)
-        if edited is not None and isinstance(part, ToolCallPart) and part.tool_call_id == call_id
-        else part
-        for part in response.parts
-    ]
+    for call in response.tool_calls:
+        # The framework shows this very object in the pause, and the next answer brings the arguments that it has.
+        if edited is not None and call.tool_call_id == call_id:
+            call.args = edited
     metadata = (response.metadata or {}) | {f"toolsdk {call_id}": pause}
     if index >= 0:
-        ctx.messages[index] = replace(response, parts=parts, metadata=metadata)
+        ctx.messages[index] = replace(response, metadata=metadata)
+
+
+def _copy_paused_calls(ctx: RunContext[Any]) -> None:
+    """An edit changes a call in place, which must not reach a history that was saved at an earlier pause."""
+    index, response = _response(ctx)
+    if any(_mark(ctx, call.tool_call_id) for call in response.tool_calls):
+        parts = [replace(part) if isinstance(part, ToolCallPart) else part for part in response.parts]
+        ctx.messages[index] = replace(response, parts=parts)

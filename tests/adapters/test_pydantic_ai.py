@@ -190,3 +190,15 @@ async def test_sending_back_the_arguments_that_were_shown_is_no_edit(shop):
     paused = await agent.run("Send it.")
     done = await answer(agent, paused.all_messages(), ToolApproved(override_args=paused.output.metadata["c1"]["args"]))
     assert [read.gist for read in reads_in(done.all_messages())] == ["found"]
+
+
+@in_loop
+async def test_the_pause_after_an_edit_shows_the_new_arguments_and_the_earlier_one_keeps_its_own(shop):
+    agent = agent_for(shop.box(), PAY)
+    first = await agent.run("Pay.")
+    second = await answer(agent, first.all_messages(), ToolApproved(override_args={"order": "o2"}))
+    for paused, args in ((first, {"order": "o1"}), (second, {"order": "o2"})):
+        calls = [*paused.output.approvals, *paused.response.tool_calls]
+        assert [paused.output.metadata["c1"]["args"], *(each.args_as_dict() for each in calls)] == [args] * 3
+    await answer(agent, second.all_messages(), True)
+    assert shop.charges == ["o2"]
