@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from toolsdk import Decision, InboxItem, Run, Toolbox
-from toolsdk.extend import apending_approval, arecall, aremember, recall
+from toolsdk.extend import apending_approval, arecall, aremember, one_try, recall
 from toolsdk_adapters import _runs
 from toolsdk_adapters._runs import (
     RunId,
@@ -27,10 +27,15 @@ with extra("openai-agents"):
         RunState,
         Tool,
         ToolApprovalItem,
+        ToolGuardrailFunctionOutput,
+        ToolInputGuardrail,
+        ToolInputGuardrailData,
         ToolOutputImage,
         ToolOutputText,
     )
     from agents.tool_context import ToolContext
+
+    from toolsdk_adapters._openai_agents_order import reply_id, take_turn
 
 __all__ = ["approve", "question", "reject", "tools"]
 
@@ -47,7 +52,7 @@ def tools(
     runs = Runs(box, run_id, facts, context, how="give tools(box, run_id=...) an id")
     made: list[Tool] = []
     for each in box.schemas():
-        bridge = _Bridge(runs, each["name"])
+        bridge = _Bridge(runs, each["name"], reads=each["effect"] == "read_only")
         policy = policy_of(box, each["name"])
         # The framework pauses by itself on arguments that it cannot parse, for every tool that has a predicate.
         may_pause = policy.approve is None and (policy.rules or each["effect"] in ("dry_runnable", "irreversible"))
@@ -59,6 +64,7 @@ def tools(
                 bridge.invoke,
                 strict_json_schema=False,  # Strict mode makes optional arguments required and refuses mappings.
                 needs_approval=bridge.needs_approval if may_pause else False,
+                tool_input_guardrails=[ToolInputGuardrail(bridge.wait_for_turn, name="toolsdk_order")],
             )
         )
     return made
@@ -88,7 +94,7 @@ def reject(
 ) -> None:
     """Use this for `state.reject`, which no tool gets to hear of. It raises if the call was approved before."""
     item = _item(box, interruption, run_id)
-    if item is None or item.status in ("replaced", "void"):
+    if item is None or item.status not in ("waiting", "approved", "denied", "used"):
         state.reject(interruption, rejection_message=reason)
         return
     if item.status != "denied":
@@ -98,10 +104,15 @@ def reject(
 
 
 class _Bridge:
-    def __init__(self, runs: Runs[Context], name: str) -> None:
-        self._runs, self._name = runs, name
+    def __init__(self, runs: Runs[Context], name: str, *, reads: bool) -> None:
+        self._runs, self._name, self._reads = runs, name, reads
+
+    async def wait_for_turn(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+        await take_turn(data.context, data.context.tool_call_id, reads=self._reads)
+        return ToolGuardrailFunctionOutput.allow()
 
     async def needs_approval(self, ctx: Context, arguments: dict[str, Any], call_id: str) -> bool:
+        await take_turn(ctx, call_id, reads=self._reads)  # The preview must see what the earlier calls have done.
         run = await self._open(ctx)
         if not self._runs.pauses(run, self._name):
             return False
@@ -122,7 +133,8 @@ class _Bridge:
         is_approved = ctx.is_tool_approved(ctx.qualified_tool_name, call_id)
         if seen := is_approved and await self._seen(ctx, run, call_id, _parsed(arguments)):
             await self._runs.adecide(seen, Decision(True))
-        result = await run.acall(self._name, arguments, call_id=call_id)
+        with one_try(reply_id(call_id)):
+            result = await run.acall(self._name, arguments, call_id=call_id)
         is_new_question = seen and self._runs.awaited(run, self._name, result) not in (None, seen)
         text = (to_ask_again(result) if is_new_question else result).render()
         pictures = [ToolOutputImage(image_url=url) for url in image_urls(result)]

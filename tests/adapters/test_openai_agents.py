@@ -1,11 +1,13 @@
 """What is particular to the OpenAI Agents SDK. The rest is in the conformance suite."""
 
+import asyncio
+
 import pytest
-from agents import Agent, Runner, RunState, SQLiteSession, Usage
+from agents import Agent, RunConfig, RunHooks, Runner, RunState, SQLiteSession, ToolExecutionConfig, Usage
 
 from tests.adapters.driver_openai_agents import outputs, scripted
 from tests.adapters.harness import ToolCall, call, in_loop
-from toolsdk import UsageError
+from toolsdk import Policy, Rule, UsageError
 from toolsdk_adapters.openai_agents import approve, question, reject, tools
 
 
@@ -106,3 +108,47 @@ async def test_approve_names_who_said_yes_which_lets_a_repeat_run(shop):
         approve(box, state := result.to_state(), result.interruptions[0], run_id="r1", by="finance")
         result = await Runner.run(agent, state)
     assert (shop.charges, shop.count("approval", status="approved", by="finance")) == (["o1", "o1"], 2)
+
+
+@in_loop
+async def test_an_override_with_no_rules_still_pauses_for_the_toolboxs(shop):
+    rules = [Rule("careful", when=lambda call: True, then="ask")]
+    [hold] = [
+        each
+        for each in tools(shop.box(rules=rules, overrides={"hold": Policy(rules=[])}), run_id="r1")
+        if each.name == "hold"
+    ]
+    assert callable(hold.needs_approval)
+
+
+@in_loop
+async def test_reject_of_a_request_that_was_withdrawn_still_rejects(shop):
+    box = shop.box()
+    agent = agent_for(box, call("pay", order="o1"))
+    state = (await Runner.run(agent, "Pay.")).to_state()
+    await box.run("r1").arollback()
+    reject(box, state, state.get_interruptions()[0], run_id="r1", reason="too late")
+    [read] = outputs((await Runner.run(agent, state)).to_input_list()).values()
+    assert (read.text, shop.charges) == ("too late", [])
+
+
+@pytest.mark.parametrize("limit", [1, 2, None])
+@in_loop
+async def test_a_slow_hook_and_a_limit_on_concurrency_keep_the_order(shop, limit):
+    class Slow(RunHooks):
+        async def on_tool_start(self, context, agent, tool):
+            for _ in range(1000 if '"a"' in context.tool_arguments else 0):
+                await asyncio.sleep(0)
+
+    agent = agent_for(shop.box(), [call("hold", order=order) for order in "abc"])
+    config = RunConfig(tool_execution=ToolExecutionConfig(max_function_tool_concurrency=limit))
+    await Runner.run(agent, "Go.", hooks=Slow(), run_config=config)
+    assert shop.holds == ["a", "b", "c"]
+
+
+@in_loop
+async def test_a_model_that_counts_no_requests_still_climbs_the_ladder(shop):
+    agent = agent_for(shop.box(), *(call("search", query=[n]) for n in range(3)))
+    agent.model.set_default_usage(Usage())
+    reads = outputs((await Runner.run(agent, "Go.")).to_input_list()).values()
+    assert [read.data["recovery"]["tier"] for read in reads] == ["retry_step", "retry_step", "replan"]
