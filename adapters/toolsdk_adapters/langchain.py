@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, StrictBool
 
 from toolsdk import Decision, Error, Found, Result, Toolbox, UsageError
-from toolsdk.extend import recall, remember
+from toolsdk.extend import one_try, recall, remember
 from toolsdk_adapters._runs import RunId, Runs, Values, counts, digest, extra, hears_user, question
 
 with extra("langchain"):
@@ -21,6 +21,8 @@ with extra("langchain"):
     from langgraph.prebuilt import ToolRuntime
     from langgraph.types import Command, interrupt
 
+    from toolsdk_adapters._langchain_kept import Kept, Note
+    from toolsdk_adapters._langchain_order import Place, place_of
     from toolsdk_adapters._langchain_reply import answering, command_from_json, command_to_json, content, returned
     from toolsdk_adapters._langchain_wrap import wrap
 
@@ -31,6 +33,7 @@ Reply = ToolMessage | Command[Any] | str
 
 _HEARING = threading.Lock()  # The calls of one ToolNode share one list of answers.
 _RUNNING: dict[asyncio.Task[Any], str | None] = {}
+_FIRST_PAUSES: dict[str, GraphInterrupt] = {}
 
 
 def tools(
@@ -79,38 +82,79 @@ class _Tool(BaseTool):
         return (), {"arguments": tool_input, "call_id": tool_call_id}
 
     def _run(self, arguments: Any, call_id: str | None) -> Reply:
-        call = _Call(self, arguments, call_id)
-        while call.reply is None:
-            call.take(call.run.call(self.name, call.arguments, call_id=call_id))
-        return call.reply
+        place, step, reply = self._place(arguments, call_id), _step(_runtime(arguments, call_id)), None
+        try:
+            place.wait()
+            call = _Call(self, arguments, call_id, place.line.kept)
+            with one_try(place.line.reply_id):
+                while (reply := call.reply) is None:
+                    call.take(call.run.call(self.name, call.arguments, call_id=call_id))
+            return reply
+        except GraphInterrupt:
+            place.line.kept.pause(step)
+            raise
+        finally:
+            place.line.leave(place, has_replied=reply is not None)
+            if place.line.is_answered():
+                place.line.kept.erase()
 
     async def _arun(self, arguments: Any, call_id: str | None) -> Reply:
         me, step = asyncio.current_task(), _step(_runtime(arguments, call_id))
         assert me is not None
         _RUNNING[me] = step
         try:
-            call = await asyncio.to_thread(_Call, self, arguments, call_id)
-            while call.reply is None:
-                await asyncio.to_thread(call.take, await call.run.acall(self.name, call.arguments, call_id=call_id))
-            return call.reply
-        except GraphInterrupt:
-            # A ToolNode would walk away from the other calls, and a write that is cut short has an unknown outcome.
+            return await self._arun_in_turn(arguments, call_id, step)
+        except GraphInterrupt as pause:
+            # A ToolNode reports the first pause that reaches it, which must be that of the earliest call.
+            first = _FIRST_PAUSES.setdefault(step, pause) if step else pause
+            # It would also walk away from the other calls, and a write that is cut short has an unknown outcome.
             del _RUNNING[me]
-            if siblings := [task for task, its_step in _RUNNING.copy().items() if step and its_step == step]:
-                await asyncio.wait(siblings)
-            raise
+            try:
+                if siblings := [task for task, its_step in _RUNNING.copy().items() if step and its_step == step]:
+                    await asyncio.wait(siblings)
+            finally:
+                if step and first is pause:
+                    del _FIRST_PAUSES[step]
+            raise first from None
         finally:
             _RUNNING.pop(me, None)
+
+    async def _arun_in_turn(self, arguments: Any, call_id: str | None, step: str | None) -> Reply:
+        place, reply = self._place(arguments, call_id), None
+        try:
+            await place.await_turn()
+            call = await asyncio.to_thread(_Call, self, arguments, call_id, place.line.kept)
+            with one_try(place.line.reply_id):
+                while (reply := call.reply) is None:
+                    await asyncio.to_thread(call.take, await call.run.acall(self.name, call.arguments, call_id=call_id))
+        except GraphInterrupt:
+            await asyncio.to_thread(place.line.kept.pause, step)
+            raise
+        finally:
+            place.line.leave(place, has_replied=reply is not None)
+        if place.line.is_answered():
+            await asyncio.to_thread(place.line.kept.erase)
+        return reply
+
+    def _place(self, arguments: Any, call_id: str | None) -> Place:
+        runtime = _runtime(arguments, call_id)
+        ours = [each for each in (*runtime.tools, self) if isinstance(each, _Tool)]
+        readers = {each.name: each.effect == "read_only" for each in ours}
+        return place_of(runtime, self.name, self.given(arguments), readers)
+
+    def given(self, arguments: Any) -> Any:
+        """The arguments without what the graph injected."""
+        return self._filter_injected_args(arguments) if isinstance(arguments, dict) else arguments
 
 
 class _Call:
     """All that blocks before and after the toolbox's call. LangGraph starts it afresh on each resume."""
 
-    def __init__(self, tool: _Tool, arguments: Any, call_id: str | None) -> None:
+    def __init__(self, tool: _Tool, arguments: Any, call_id: str | None, kept: Kept) -> None:
         runtime = _runtime(arguments, call_id)
         self.runs: Runs[Runtime] = tool.runs
-        self.tool, self.call_id, self.step = tool, call_id, _step(runtime)
-        self.arguments = tool._filter_injected_args(arguments) if isinstance(arguments, dict) else arguments
+        self.tool, self.call_id, self.step, self.kept = tool, call_id, _step(runtime), kept
+        self.arguments = tool.given(arguments)
         self.run = self.runs.open(runtime, runtime.config.get("configurable", {}).get("thread_id"))
         self.reply: Reply | None = None
         self.needs_name: str | None = None
@@ -118,12 +162,14 @@ class _Call:
         if (message_id := _user_message(runtime.state)) is not None and hears_user(self.run):
             self.run.progress(message_id)
         self.note = f"langgraph {self.step} {call_id} {tool.name} {digest(self.arguments)}"
-        self.has_siblings = len(getattr((_messages(runtime.state) or [None])[-1], "tool_calls", ())) > 1
         self.earlier = (self.step and recall(self.run, self.note)) or {}
         if (refusal := self.runs.refusal(self.run, tool.name)) is not None:
             self.take(refusal)
-        elif "text" in self.earlier and (tool.effect is None or recall(self.run, f"langgraph {self.step} paused")):
+        elif self.step and "text" in self.earlier:
+            kept.add_stored(self._as_note(self.step, self.earlier))
             self._finish(self.earlier["text"], self.earlier["status"], self._earlier_command())
+        elif "status" in self.earlier:
+            self._finish(_not_kept(self.earlier["status"]).render(), self.earlier["status"], None)
         elif "inbox_id" in self.earlier:
             with suppress(GraphInterrupt):  # With no answer yet, the call decides what is to be asked now.
                 self._hear(self.earlier["inbox_id"])
@@ -133,24 +179,34 @@ class _Call:
         item_id = self.runs.awaited(self.run, self.tool.name, result)
         if self.step and item_id and item_id != self.needs_name:
             remember(self.run, self.note, {"inbox_id": item_id})
-            remember(self.run, f"langgraph {self.step} paused", True)
             self._hear(item_id)
             return
-        reply = {"text": result.render(), "status": "error" if isinstance(result, Error) else "success"}
-        # A resumed ToolNode makes its finished calls again. A write that was approved replays from the ledger.
-        is_settled = not (isinstance(result, Error) and result.code in ("in_progress", "outcome_unknown"))
-        may_recur = self.tool.effect == "read_only" if "inbox_id" in self.earlier else self.has_siblings
-        if self.step and is_settled and (self.tool.effect is None or may_recur):
-            remember(self.run, self.note, reply)
-        value = returned(result)
-        if self.step and isinstance(value, Command):
-            remember(self.run, f"{self.note} command", command_to_json(value))
+        status, value = "error" if isinstance(result, Error) else "success", returned(result)
+        if self.step:
+            self._keep(self.step, result, status)
         is_replay = isinstance(result, Found) and result.replayed
-        self._finish(content(result), reply["status"], self._earlier_command() if is_replay else value)
+        self._finish(content(result), status, self._earlier_command() if is_replay else value)
+
+    def _keep(self, step: str, result: Result[Any], status: str) -> None:
+        """A resumed ToolNode makes its finished calls again. A write that was approved replays from the ledger."""
+        value, is_write = returned(result), self.tool.effect not in (None, "read_only")
+        command = command_to_json(value) if isinstance(value, Command) else None
+        if command and is_write:  # The ledger keeps a write's result for good, and its replay needs the command.
+            remember(self.run, f"{self.note} command", command)
+        is_settled = not (isinstance(result, Error) and result.code in ("in_progress", "outcome_unknown"))
+        if is_settled and not (is_write and "inbox_id" in self.earlier):
+            note = self._as_note(step, {"text": result.render(), "status": status, "command": command})
+            if note.afterwards:
+                remember(self.run, self.note, note.afterwards)
+            self.kept.add(note)
+
+    def _as_note(self, step: str, reply: dict[str, Any]) -> Note:
+        """An undeclared tool must not run twice, however its node comes to restart. So the fact that it ran stays."""
+        return Note(self.run, step, self.note, reply, None if self.tool.effect else {"status": reply["status"]})
 
     def _earlier_command(self) -> Command[Any] | None:
         """What this call gave before its node was started again."""
-        stored = self.step and recall(self.run, f"{self.note} command")
+        stored = self.earlier.get("command") or (self.step and recall(self.run, f"{self.note} command"))
         return command_from_json(stored) if stored else None
 
     def _hear(self, item_id: str) -> None:
@@ -174,6 +230,13 @@ class _Call:
         artifact = value.artifact if isinstance(value, ToolMessage) else None
         message = ToolMessage(said, tool_call_id=self.call_id, name=self.tool.name, status=status, artifact=artifact)
         self.reply = answering(value, message) if isinstance(value, Command) else message
+
+
+def _not_kept(status: str) -> Result[Any]:
+    """For an undeclared tool whose node was started again by something other than a pause of a toolbox's tool."""
+    if status == "error":
+        return Error("internal", "This call failed before the graph was resumed, and its reply was not kept.")
+    return Found("This call ran before the graph was resumed, and its reply was not kept.", replayed=True)
 
 
 def _runtime(arguments: Any, call_id: str | None) -> Runtime:

@@ -1,5 +1,8 @@
 """The service and tools that the adapters' tests share."""
 
+import sqlite3
+from contextlib import closing
+
 from toolsdk import DryRunnable, Irreversible, Policy, ReadOnly, Reversible, Toolbox, tool
 
 
@@ -41,6 +44,11 @@ class Shop:
 
     def count(self, kind, **data):
         return sum(event.kind == kind and data.items() <= event.data.items() for event in self.events)
+
+    def stores(self, text):
+        """Whether the ledger has it, other than in a tool's latest result, which the toolbox keeps for `run.last`."""
+        with closing(sqlite3.connect(self.ledger)) as ledger:
+            return any(text in row and ",'last " not in row for row in ledger.iterdump())
 
     def close(self):
         for box in self.boxes:

@@ -1,25 +1,28 @@
 """What is particular to LangChain and LangGraph. The rest is in the conformance suite."""
 
 import asyncio
+import threading
 from typing import Annotated, Literal
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.tools import tool as langchain_tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.prebuilt import InjectedState, ToolRuntime
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from tests.adapters.driver_langchain import plain_graph, reads_in, scripted
 from tests.adapters.harness import ToolCall, call, in_loop
-from toolsdk import Irreversible, ReadOnly, Reversible, UsageError, tool
+from toolsdk import Irreversible, ReadOnly, Reversible, UsageError, current_call, tool
+from toolsdk_adapters import _langchain_order
 from toolsdk_adapters.langchain import tools, wrap
 
 THREAD, GO = {"configurable": {"thread_id": "t1"}}, {"messages": [("user", "Go on.")]}
@@ -89,12 +92,10 @@ def test_with_no_thread_to_resume_the_model_hears_that_the_call_waits(shop):
 async def test_a_tool_node_pauses_only_once_its_other_calls_have_ended(shop):
     @tool(effect=Reversible(undo=lambda call, value: None))
     async def slow() -> str:
-        while not shop.count("approval", status="waiting"):
-            await asyncio.sleep(0.01)
-        await asyncio.sleep(0.2)
+        await current_call().run.aeffects()
         return "done"
 
-    graph = plain_graph(scripted([[call("slow"), call("pay", order="o1")]]), tools(shop.box(slow)), InMemorySaver())
+    graph = plain_graph(scripted([[call("pay", order="o1"), call("slow")]]), tools(shop.box(slow)), InMemorySaver())
     assert "__interrupt__" in await graph.ainvoke(GO, THREAD)
     assert shop.count("call", result={"kind": "found", "value": "done"}) == 1
 
@@ -146,6 +147,100 @@ def test_a_tool_works_outside_a_graph_and_shows_the_toolboxs_schema(shop):
     message = pay.invoke({"type": "tool_call", "name": "pay", "args": {"order": "o1"}, "id": "c1"}, THREAD)
     assert (message.tool_call_id, reads_in([message])[0].gist) == ("c1", "approval_required")
     assert convert_to_openai_tool(search)["function"]["parameters"]["properties"].keys() == {"query", "limit"}
+
+
+# The calls of one reply
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """With this, a wait for a call that never comes hangs the test."""
+    monkeypatch.setattr(_langchain_order, "PATIENCE", 3600)
+
+
+def holds(*orders):
+    return [call("hold", order=order) for order in orders]
+
+
+@graphs
+@pytest.mark.parametrize("limit", [1, 2, None])
+@pytest.mark.parametrize("sync", [True, False], ids=["sync", "async"])
+def test_other_tools_a_limit_on_concurrency_and_a_resume_hold_up_no_call(shop, patient, build, limit, sync):
+    def invoke(given):
+        return graph.invoke(given, config) if sync else asyncio.run(graph.ainvoke(given, config))
+
+    other = StructuredTool.from_function(lambda: "fine", name="other", description="Not from a toolbox.")
+    step = [call("other"), call("made_up"), *holds("a", "b"), call("pay", order="o1"), *holds("c", "d")]
+    graph = build(scripted([step]), [other, *tools(shop.box())], InMemorySaver())
+    config = THREAD | {"max_concurrency": limit}
+    assert invoke(yes(invoke(GO)))["messages"][-1].content == "Done."
+    assert (shop.holds, shop.charges) == (["a", "b", "c", "d"], ["o1"])
+
+
+def test_a_call_that_middleware_holds_up_is_not_overtaken(shop, patient):
+    last_has_come = threading.Event()
+
+    @wrap_tool_call
+    def delay(request, handler):
+        if request.tool_call["args"]["order"] == "a":
+            last_has_come.wait(30)
+        elif request.tool_call["args"]["order"] == "c":
+            last_has_come.set()
+        return handler(request)
+
+    create_agent(scripted([holds("a", "b", "c")]), tools(shop.box()), middleware=[delay]).invoke(GO, THREAD)
+    assert shop.holds == ["a", "b", "c"]
+
+
+def test_a_call_that_middleware_answers_is_passed_over(shop, monkeypatch):
+    @wrap_tool_call
+    def skip(request, handler):
+        is_skipped = request.tool_call["args"]["order"] == "a"
+        return ToolMessage("No.", tool_call_id=request.tool_call["id"]) if is_skipped else handler(request)
+
+    monkeypatch.setattr(_langchain_order, "PATIENCE", 0.01)
+    create_agent(scripted([holds("a", "b")]), tools(shop.box()), middleware=[skip]).invoke(GO, THREAD)
+    assert shop.holds == ["b"]
+
+
+def test_a_call_that_a_person_rejected_in_the_middleware_is_not_waited_for(shop, patient):
+    options = {"middleware": [HumanInTheLoopMiddleware({"mail": True})], "checkpointer": InMemorySaver()}
+    graph = create_agent(scripted([[call("mail", to="legal"), *holds("a")]]), tools(shop.box()), **options)
+    graph.invoke(GO, THREAD)
+    graph.invoke(Command(resume={"decisions": [{"type": "reject"}]}), THREAD)
+    assert shop.holds == ["a"]
+
+
+@pytest.mark.parametrize("effect", [None, ReadOnly()], ids=["undeclared", "read"])
+def test_a_reply_is_in_the_ledger_only_while_its_step_is_paused(shop, effect):
+    logins = []
+    login = tool(lambda: logins.append(1) or {"access_token": "sesame"}, name="login", effect=effect)
+    graph = plain_graph(scripted([[call("login"), call("pay", order="o1")]]), tools(shop.box(login)), InMemorySaver())
+    paused = graph.invoke(GO, THREAD)
+    assert shop.stores("sesame")
+    _langchain_order._line.cache_clear()  # Another process resumes it.
+    done = graph.invoke(yes(paused), THREAD)
+    assert ("sesame" in reads_in(done["messages"])[0].text, logins) == (True, [1])
+    assert not shop.stores("sesame")
+
+
+def test_calls_that_are_in_no_message_keep_their_replies_over_a_pause(shop):
+    node = ToolNode(tools(shop.box(tool(lambda: "noted", name="note"))))
+    calls = scripted([[call("note"), call("pay", order="o1")]]).invoke("Go.").tool_calls
+    graph = StateGraph(MessagesState).add_node("tools", lambda state: node.invoke(calls)).add_edge(START, "tools")
+    graph = graph.compile(checkpointer=InMemorySaver())
+    done = graph.invoke(yes(graph.invoke(GO, THREAD)), THREAD)
+    assert [read.data["value"] for read in reads_in(done["messages"])] == ["noted", {"paid": "o1"}]
+
+
+def test_an_undeclared_tool_does_not_run_again_after_another_tools_pause(shop):
+    notes = []
+    note = tool(lambda: notes.append(1) or "noted", name="note")
+    other = StructuredTool.from_function(lambda: interrupt("Well?"), name="other", description="Not from a toolbox.")
+    graph = plain_graph(scripted([[call("note"), call("other")]]), [other, *tools(shop.box(note))], InMemorySaver())
+    graph.invoke(GO, THREAD)
+    read = reads_in(graph.invoke(Command(resume="Fine."), THREAD)["messages"])[0]
+    assert (notes, read.data["replayed"], "not kept" in read.data["value"]) == ([1], True, True)
 
 
 # wrap()
