@@ -36,7 +36,7 @@ def messages_reply(calls, stop_reason="tool_use"):
 class RawApi(Driver):
     """The loop is the user's, so the run, and `progress()`, are theirs too."""
 
-    can = frozenset({"parallel", "cancel"})
+    can = frozenset({"parallel", "reply", "cancel"})
 
     async def __aenter__(self):
         self.run = self.box.run(uuid.uuid4().hex)

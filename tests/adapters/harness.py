@@ -25,7 +25,8 @@ CAPABILITIES = {
     "options": "The adapter takes `run_id=`, `facts=` and `context=`.",
     "open_run": "A `with box.run(...)` round the loop reaches the adapter.",
     "anonymous": "There may be no id at all.",
-    "parallel": "The calls of one step run at the same time, on the test's event loop or in threads.",
+    "parallel": "The reads of one step run at the same time, on the test's event loop or in threads.",
+    "reply": "The adapter knows which calls the model made in one reply.",
     "cancel": "Cancelling the turn cancels an async tool's body.",
 }
 _ids = itertools.count(1)

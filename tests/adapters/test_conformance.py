@@ -6,11 +6,24 @@ from typing import Annotated
 
 import pytest
 
-from tests.adapters.harness import NO, YES, Answer, Person, call, drivers, in_loop
-from toolsdk import Decision, Error, Irreversible, LowConfidence, Policy, ReadOnly, Rule, Toolbox, current_call, tool
+from tests.adapters.harness import NO, YES, Answer, Person, ToolCall, call, drivers, in_loop
+from toolsdk import (
+    Decision,
+    Error,
+    Irreversible,
+    LowConfidence,
+    Policy,
+    ReadOnly,
+    Reversible,
+    Rule,
+    Toolbox,
+    current_call,
+    tool,
+)
 from toolsdk.guards import From, Injected, Pinned
 
 PATIENCE = 30  # Seconds before a test that would hang fails.
+ALLOW_SEND = Rule("routine", when=lambda call: True, then="allow", tools=["send"])
 
 
 def gists(reads):
@@ -300,6 +313,36 @@ async def test_reads_that_a_rule_holds_back_are_each_asked_about_once(driver, sh
     assert (sorted(gists(reads)), len(person.shown)) == (["empty", "found"], 2)
 
 
+@drivers("pause")
+@in_loop
+async def test_a_yes_to_a_request_that_was_withdrawn_approves_nothing(driver, shop):
+    box = shop.box()
+
+    def withdraw_and_say_yes():
+        box.run(box.inbox.pending()[0].run_id).rollback()
+        return YES
+
+    async with driver(box) as agent, asyncio.timeout(PATIENCE):
+        await agent.turn(pay(), person=Person(withdraw_and_say_yes))
+    assert (shop.count("approval", status="void"), shop.count("approval", status="approved")) == (1, 0)
+    assert shop.charges == []
+
+
+# What the ledger keeps
+
+
+@drivers()
+@in_loop
+async def test_with_no_pause_an_adapter_stores_no_reply(driver, shop):
+    def login() -> dict:
+        return {"access_token": "sesame-4711"}
+
+    async with driver(shop.box(tool(login, effect=ReadOnly()), tool(login, name="renew"))) as agent:
+        reads = await agent.turn([call("login"), call("renew"), call("hold", order="o1")])
+    assert ["sesame" in read.text for read in reads] == [True, True, False]
+    assert not shop.stores("sesame")
+
+
 # The user's messages
 
 
@@ -432,6 +475,89 @@ async def test_sync_tools_run_side_by_side_and_leave_the_event_loop_free(driver,
     async with driver(shop.box(meet, call_attempts=1)) as agent:
         reads = await agent.turn([call("meet", who="a"), call("meet", who="b")])
     assert [read.data.get("value") for read in reads] == ["a", "b"]
+
+
+@drivers("reply")
+@in_loop
+async def test_writes_run_in_the_models_order_and_only_neighbouring_reads_at_once(driver, shop):
+    log, both = [], threading.Barrier(2)
+
+    def change(name: str) -> str:
+        log.append(f"{name} begins")
+        current_call().run.effects()  # A trip to the ledger gives any other call the chance to overtake.
+        log.append(f"{name} ends")
+        return name
+
+    @tool(effect=ReadOnly())
+    def look(name: str) -> str:
+        log.append("read begins")
+        both.wait(PATIENCE)
+        log.append("read ends")
+        return name
+
+    write = tool(change, name="write", effect=Reversible(undo=lambda call, value: None))
+    box = shop.box(write, look, tool(change, name="send", effect=Irreversible()), tool(change), rules=[ALLOW_SEND])
+    names = {"a": "send", "b": "write", "r": "look", "s": "look", "c": "change", "d": "write"}
+    async with driver(box) as agent:
+        reads = await agent.turn([call(tool_name, name=name) for name, tool_name in names.items()])
+    assert [read.data.get("value") for read in reads] == list(names)
+    assert log[:4] == ["a begins", "a ends", "b begins", "b ends"]
+    assert log[4:8] == ["read begins"] * 2 + ["read ends"] * 2
+    assert log[8:] == ["c begins", "c ends", "d begins", "d ends"]
+
+
+@drivers("reply", "pause")
+@in_loop
+async def test_approved_writes_run_in_the_models_order(driver, shop):
+    orders = [f"o{number}" for number in range(5)]
+    async with driver(shop.box()) as agent:
+        reads = await agent.turn([call("hold", order="o9"), *map(pay, orders)], person=Person(*[YES] * 5))
+    assert (gists(reads), shop.charges) == (["found"] * 6, orders)
+
+
+@drivers("reply", "pause")
+@in_loop
+async def test_a_preview_sees_the_write_before_it(driver, shop):
+    reprice = tool(lambda: setattr(shop, "price", 4217) or "done", name="reprice")
+    person = Person(YES, YES)
+    async with driver(shop.box(reprice)) as agent:
+        reads = await agent.turn([call("reprice"), pay()], person=person)
+    assert (gists(reads), [": 4217" in shown for shown in person.shown]) == (["found"] * 2, [True])
+
+
+@drivers("reply")
+@in_loop
+async def test_the_calls_of_one_reply_are_one_try(driver, shop):
+    box = shop.box(tool(lambda page: Error("unavailable", "down"), name="fetch", effect=ReadOnly()), call_attempts=1)
+    replies = [[call("fetch", page=f"{reply}.{page}") for page in range(6)] for reply in range(3)]
+    async with driver(box) as agent:
+        reads = await agent.turn(*replies)
+    twin = box.run("twin")
+    one_by_one = [twin.call("fetch", {"page": page}).recovery.tier for page in range(3)]
+    assert len(set(one_by_one)) > 1
+    assert [read.data["recovery"]["tier"] for read in reads] == [tier for tier in one_by_one for _ in range(6)]
+
+
+@drivers("reply", "flag")
+@in_loop
+async def test_replies_that_reuse_their_call_ids_are_separate_tries(driver, shop):
+    async with driver(shop.box()) as agent:
+        reads = await agent.turn(*(ToolCall("search", {"query": [n]}, "c1") for n in range(3)))
+    assert [read.data["recovery"]["tier"] for read in reads] == ["retry_step", "retry_step", "replan"]
+
+
+@drivers("reply", "open_run")
+@in_loop
+async def test_an_agent_inside_a_call_does_not_wait_for_that_call(driver, shop):
+    @tool
+    async def delegate() -> list[str]:
+        async with driver(box) as inner:
+            return gists(await inner.turn([call("hold", order="o1"), call("hold", order="o2")]))
+
+    box = shop.box(delegate)
+    async with driver(box) as agent, asyncio.timeout(PATIENCE):
+        await agent.turn([call("delegate"), call("hold", order="o3")])
+    assert shop.holds == ["o1", "o2", "o3"]
 
 
 @drivers("parallel")
