@@ -14,6 +14,7 @@ from toolsdk._call.steps import Steps, adrive, drive, in_run
 from toolsdk._data.digest import hashed
 from toolsdk._data.plain import Shown, plain
 from toolsdk._ledger.records import InboxItem
+from toolsdk._ledger.transaction import Tx
 from toolsdk._replies import Reply, ReplyRule, add_reply_rule, classify
 from toolsdk._results.variants import Found, Result, data_of
 
@@ -112,7 +113,13 @@ async def apending_approval(
 
 
 def _remember(run: Run, name: str, value: Any) -> Steps[None]:
-    return in_run(run._session, lambda tx: tx.remember(tx.run(run.id).id, f"kept {hashed(name)}", plain(value)))
+    def keep(tx: Tx) -> None:
+        memo = f"kept {hashed(name)}"
+        if tx.memo(tx.run(run.id).id, memo) is not None:  # An adapter overwrites a note to be rid of its secrets.
+            tx.leave_no_copy()
+        tx.remember(run.id, memo, plain(value))
+
+    return in_run(run._session, keep)
 
 
 def _recall(run: Run, name: str) -> Steps[Any]:

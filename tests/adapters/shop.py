@@ -46,9 +46,8 @@ class Shop:
         return sum(event.kind == kind and data.items() <= event.data.items() for event in self.events)
 
     def stores(self, text):
-        """Whether the ledger has it, other than in a tool's latest result, which the toolbox keeps for `run.last`."""
         with closing(sqlite3.connect(self.ledger)) as ledger:
-            return any(text in row and ",'last " not in row for row in ledger.iterdump())
+            return any(text in row for row in ledger.iterdump())
 
     def close(self):
         for box in self.boxes:
