@@ -34,7 +34,6 @@ _WHY_NOT = {
     "undo_unknown": "It is not known whether its undo happened.",
 }
 _BUSY = ("failed", "Another rollback is still undoing this write or a later one.")
-_POLL = 0.1
 
 
 @final
@@ -70,13 +69,13 @@ def roll_back(session: Session, keep: Collection[str]) -> Steps[Rollback]:
         raise UsageError("A dry run changes nothing, and a rollback would. Open the run without dry_run.")
     refuse_nested_write("A rollback", SCOPE.get())
     report, clock = Rollback(), session.ledger.clock
-    patience = session.policy_for(None).max_wait
+    waited, patience = 0.0, session.policy_for(None).max_wait
     for effect in (yield from in_run(session, partial(_begin, session.id, keep))):
         try:
             # Two undos must not overlap, or the older write's could be overwritten by the newer one's.
-            while (ending := (yield from _undo(session, effect))) is _BUSY and patience > 0:
-                yield Sleep(clock, _POLL)
-                patience -= _POLL
+            while (ending := (yield from _undo(session, effect))) is _BUSY and waited < patience:
+                yield Sleep(clock, pause := min(0.05 + waited / 2, 2))
+                waited += pause
             outcome, reason = ending
         except LedgerError as error:
             outcome, reason = "failed", str(error)
