@@ -117,3 +117,9 @@ def test_prune_removes_only_idle_runs_and_a_dry_run_none(cli, box_of):
 )
 def test_ages(age, seconds):
     assert _seconds(age) == seconds
+
+
+def test_the_json_inbox_hides_no_more_than_the_plain_one(cli, box_of):
+    shell = tool(lambda command: "ok", name="shell", effect=Irreversible())
+    box_of(shell).run("r").call("shell", {"command": 'echo token="$(rm -rf data)"'})
+    assert "rm -rf data" in cli("inbox").out and "rm -rf data" in cli("inbox", "--json").out

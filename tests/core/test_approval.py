@@ -1,5 +1,6 @@
 """An approval covers one effect, as it was shown, once."""
 
+import contextvars
 import uuid
 from datetime import date
 from decimal import Decimal
@@ -8,7 +9,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 from tests.support.till import ORDER, OTHER, Till, both_ways, events, manager, note, only, outcome, reader, tier, yes
-from toolsdk import Decision, DryRunnable, Empty, Error, Irreversible, Reversible, Rule, tool
+from toolsdk import Decision, DryRunnable, Empty, Error, Found, Irreversible, Reversible, Rule, tool
 from toolsdk.extend import pending_approval
 
 ALLOW, ASK, DENY = ([Rule(f"{then} all", lambda call: True, then)] for then in ("allow", "ask", "deny"))
@@ -280,3 +281,98 @@ def test_resume_runs_with_the_generated_argument_that_the_preview_showed(make_bo
     shown = box.inbox.get(box.run("r").call("pay").recovery.inbox_id)
     box.inbox.approve(shown.id, by="manager")
     assert [result.unwrap() for result in box.run("r").resume()] == [str(shown.args["reference"])]
+
+
+class Cart(BaseModel):
+    totals: list[int]
+
+
+class Basket:
+    def __init__(self, totals):
+        self.totals = totals
+
+
+@pytest.mark.parametrize(
+    ("make", "totals", "expected"),
+    [
+        (lambda totals: Cart.model_construct(totals=totals), lambda cart: cart.totals, [[10]]),
+        (lambda totals: {"lines": (totals,)}, lambda cart: cart["lines"][0], [[10]]),
+        (Basket, lambda cart: cart.totals, []),
+    ],
+    ids=["model", "nested", "an object that cannot be copied"],
+)
+def test_arguments_that_change_while_the_approver_decides_do_not_run(make_box, make, totals, expected):
+    charged, mine = [], [10]
+    pay = tool(lambda order, cart: charged.append([*totals(cart)]), name="pay", effect=Irreversible(key="order"))
+    make_box(pay, approve=lambda item: mine.append(9000) or True).run("r").call("pay", {"order": 1, "cart": make(mine)})
+    assert charged == expected
+
+
+def test_a_body_gets_the_callers_own_object_if_it_has_not_changed(make_box):
+    @tool(effect=Irreversible())
+    def pay(cart: Cart) -> None:
+        cart.totals.clear()
+
+    cart = Cart(totals=[10])
+    make_box(pay, approve=yes).run("r").call("pay", {"cart": cart})
+    assert cart.totals == []
+
+
+@pytest.mark.parametrize("preview", [lambda call: iter(range(50_000)), lambda call: Found([1], partial=True)])
+def test_a_partial_preview_is_not_shown_as_whole(make_box, preview):
+    box = make_box(tool(lambda: "deleted", name="purge", effect=DryRunnable(preview=preview)))
+    assert "not whole" in box.run("dry", dry_run=True).call("purge").message
+    box.run("r").call("purge")
+    assert "not whole" in only(box.inbox.pending()).reason
+
+
+def test_an_approval_of_a_whole_preview_does_not_cover_the_first_part_of_more(make_box):
+    previews = iter([Found([1]), Found([1], partial=True)])
+    box = make_box(tool(lambda: "deleted", name="purge", effect=DryRunnable(preview=lambda call: next(previews))))
+    box.inbox.approve(box.run("r").call("purge").recovery.inbox_id, by="finance")
+    assert outcome(only(box.run("r").resume())) == "approval_required"
+
+
+@pytest.mark.parametrize("how", ["resume", "call"])
+def test_an_approved_call_that_met_an_outage_is_not_lost(make_box, how):
+    till = Till(*[Error("unavailable", "down", maybe_applied=False)] * 3)
+    box = make_box(till.tool(key="order_id"))
+    run = box.run("r")
+    box.inbox.approve(run.call("pay", ORDER).recovery.inbox_id, by="finance")
+    assert outcome(only(run.resume())) == "unavailable"
+    assert "approved and has not run" in only(run.remaining())
+    run.progress()
+    assert outcome(only(run.resume()) if how == "resume" else run.call("pay", ORDER)) == "found"
+    assert (run.resume(), len(till.charges)) == ([], 1)
+
+
+def test_an_approval_is_spent_by_a_refusal_that_will_not_pass(make_box):
+    box = make_box(Till(Error("rejected", "declined")).tool())
+    box.inbox.approve(box.run("r").call("pay", ORDER).recovery.inbox_id, by="finance")
+    assert [outcome(result) for result in box.run("r").resume() + box.run("r").resume()] == ["rejected"]
+
+
+def test_two_resumes_do_not_drop_a_call_whose_preview_changed(make_box):
+    def quote(call):
+        if meanwhile:
+            contextvars.Context().run(meanwhile.pop())
+        return price
+
+    meanwhile, price = [], 100
+    box = make_box(tool(lambda: "paid", name="pay", effect=DryRunnable(preview=quote)))
+    box.inbox.approve(box.run("r").call("pay").recovery.inbox_id, by="finance")
+    price = 110
+    meanwhile.append(box.run("r").resume)
+    assert outcome(only(box.run("r").resume())) == "approval_required"
+    assert only(box.inbox.pending()).preview == 110
+
+
+def test_a_run_that_stopped_while_the_hook_was_out_does_not_write(make_box):
+    def approve(item):
+        for _ in range(30):
+            contextvars.Context().run(run.call, "search")
+        return True
+
+    till = Till()
+    run = make_box(till.tool(), reader(lambda query: [1])[0], approve=approve).run("r")
+    assert (outcome(run.call("pay", ORDER)), till.charges) == ("stopped", [])

@@ -271,3 +271,20 @@ def test_an_object_of_any_class_can_be_passed_from_code_but_not_as_text():
     client, echo = Client(), tool(taking(Client))
     assert echo(client).value["x"] is client
     assert echo("client").code == "invalid_arguments"
+
+
+class Payment(typing.TypedDict):
+    amount: int
+    memo: NotRequired[str]
+
+
+def test_unpacked_arguments_are_shown_and_checked():
+    @tool(effect=WRITE)
+    def pay(order: str, **payment: typing.Unpack[Payment]):
+        return payment
+
+    run, schema = open_run(pay), schema_of(pay)["parameters"]
+    assert (list(schema["properties"]), schema["required"]) == (["order", "amount", "memo"], ["order", "amount"])
+    assert run.call("pay", {"order": "A", "amount": "5"}).value == {"amount": 5}
+    for wrong in ({}, {"amount": "lots"}, {"amount": 5, "junk": 1}):
+        assert run.call("pay", {"order": "A"} | wrong).code == "invalid_arguments"

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.till import DROPPED, LOST, ORDER, OTHER, Till, both_ways, only, outcome, reader, tier, yes
-from toolsdk import DryRunnable, Empty, Error, Irreversible, Policy, Reversible
+from toolsdk import DryRunnable, Empty, Error, Irreversible, Policy, Reversible, UsageError
 
 COSTS = {"cost": "amount"}
 
@@ -126,3 +126,9 @@ def test_a_cost_can_come_from_the_preview(make_box):
 def test_an_override_sets_a_tools_own_limit(make_box):
     run = make_box(Till().tool(Reversible, options=COSTS), overrides={"pay": Policy(budget=99)}).run("r")
     assert outcome(run.call("pay", ORDER)) == "budget_exceeded"
+
+
+@pytest.mark.parametrize("policy", [{"budget": 10}, {"overrides": {"pay": Policy(budget=10)}}])
+def test_a_budget_that_no_tool_counts_against_is_refused(make_box, policy):
+    with pytest.raises(UsageError, match="cost="):
+        make_box(Till().tool(), **policy)

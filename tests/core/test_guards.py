@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Annotated, Optional
+from typing import Annotated, Optional, Unpack
 from uuid import UUID
 
 import pytest
@@ -13,8 +13,8 @@ from typing_extensions import TypeAliasType, TypedDict
 
 from tests.support.guarded import OfferId, searched, taking
 from tests.support.till import both_ways, events, only, outcome, reader, tier
-from toolsdk import Error, Irreversible, LowConfidence, Scored, tool
-from toolsdk.guards import From, Injected, Pinned
+from toolsdk import Error, Irreversible, LowConfidence, Scored, UsageError, tool
+from toolsdk.guards import Filled, From, Injected, Pinned, Stages
 
 
 class Leg(BaseModel):
@@ -208,3 +208,25 @@ def test_an_injected_secret_or_object_is_no_part_of_the_call(make_box, make):
     assert outcome(only(box.run("r", context={"client": latest}).resume())) == "found"
     assert outcome(box.run("r", context={"client": make("third-secret")}).call("book")) == "replayed"
     assert got == [latest] and "-secret" not in str([box.inbox.get(item_id), box.run("r").trace()])
+
+
+def test_a_stage_in_an_annotation_is_refused():
+    finished = Stages({"intake": Filled("city")}).finished()
+    with pytest.raises(UsageError, match="requires="):
+
+        @tool
+        def book(seat: Annotated[str, finished]): ...
+
+
+class Legs(TypedDict):
+    out: Annotated[str, From("search", "id")]
+
+
+@pytest.mark.parametrize("annotation", [Annotated[str, From("search", "id")], Unpack[Legs]])
+def test_a_guard_on_open_arguments_is_checked(make_box, annotation):
+    def book(**ids: annotation):
+        return "booked"
+
+    run = make_box(reader(lambda query: [{"id": "real"}])[0], tool(book)).run("r")
+    run.call("search")
+    assert [outcome(run.call("book", {"out": id})) for id in ("invented", "real")] == ["invalid_arguments", "found"]

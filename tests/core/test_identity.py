@@ -339,3 +339,39 @@ def test_a_nested_field_that_is_given_does_not_depend_on_its_default(make_box, s
 
     deploy("USD").call("send", {"what": {"currency": "USD"}})
     assert outcome(deploy("EUR").call("send", {"what": {"currency": second}})) == expected
+
+
+@pytest.mark.parametrize(("wait", "then"), [(599, "replayed"), (601, "approval_required")])
+def test_an_identical_write_is_a_repeat_after_ten_minutes_unless_it_is_redelivered(make_box, clock, wait, then):
+    run = make_box(Till().tool(), approve=yes).run("r")
+    run.call("pay", ORDER, call_id="c1")
+    clock.advance(wait)
+    assert [outcome(run.call("pay", ORDER, call_id=id)) for id in ("c2", "c1")] == [then, "replayed"]
+
+
+def test_the_ten_minutes_begin_when_the_model_hears_of_the_write(make_box, clock):
+    box = make_box(Till().tool())
+    box.inbox.approve(box.run("r").call("pay", ORDER).recovery.inbox_id, by="finance")
+    box.run("r").resume()
+    clock.advance(3600)
+    assert [outcome(box.run("r").call("pay", ORDER)) for _ in range(2)] == ["replayed"] * 2
+
+
+@pytest.mark.parametrize(("arguments", "then"), [({}, "approval_required"), ({"wrong": 1}, "replayed")])
+def test_an_identical_write_is_a_repeat_after_an_undeclared_tool_has_run(make_box, arguments, then):
+    run = make_box(Till().tool(), tool(lambda: "ok", name="shell"), approve=yes).run("r")
+    run.call("pay", ORDER)
+    run.call("shell", arguments)
+    assert outcome(run.call("pay", ORDER)) == then
+
+
+def test_a_twin_that_comes_back_after_another_tool_is_asked_about(make_box):
+    till = Till(LATE)
+    run = make_box(till.tool(Reversible), tool(lambda: "ok", name="wait")).run("r")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(run.call, "pay", ORDER)
+        assert till.entered.wait(60)
+        assert outcome(run.call("pay", ORDER)) == "in_progress"
+        till.released.set()
+    run.call("wait")
+    assert (outcome(run.call("pay", ORDER)), len(till.charges)) == ("approval_required", 1)

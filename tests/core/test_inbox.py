@@ -113,3 +113,32 @@ def test_an_approver_sees_a_command_that_mentions_a_secret(make_box):
     box = make_box(shell)
     box.run("r").call("shell", {"command": "echo 'token=' ; drop-everything"})
     assert "drop-everything" in only(box.inbox.pending()).args["command"]
+
+
+@pytest.mark.parametrize("look", ["pending", "get", "approve", "remaining", "call"])
+def test_a_request_lapses_after_a_week_however_it_is_met(make_box, clock, look):
+    box = make_box(Till().tool())
+    run = box.run("r")
+    item_id = run.call("pay", ORDER).recovery.inbox_id
+    clock.advance(7 * 86_400 - 1)
+    assert only(box.inbox.pending()).id == item_id
+    clock.advance(1)
+    if look == "approve":
+        with pytest.raises(UsageError, match="lapsed"):
+            box.inbox.approve(item_id, by="finance")
+    elif look == "call":
+        assert run.call("pay", ORDER).recovery.inbox_id != item_id
+    elif look != "get":
+        assert (box.inbox.pending() if look == "pending" else run.remaining()) == []
+    assert box.inbox.get(item_id).status == "lapsed"
+
+
+def test_a_yes_on_the_last_day_lasts_and_an_unknown_outcome_never_lapses(make_box, clock):
+    box = make_box(Till(LOST).tool(), request_ttl=100)
+    item_id = box.run("r").call("pay", ORDER).recovery.inbox_id
+    clock.advance(99)
+    box.inbox.approve(item_id, by="finance")
+    clock.advance(3600)
+    assert box.inbox.pending() == [] and outcome(only(box.run("r").resume())) == "outcome_unknown"
+    clock.advance(10**9)
+    assert only(box.inbox.pending()).kind == "outcome"

@@ -2,6 +2,7 @@
 
 from itertools import permutations
 
+import numpy
 import pytest
 from pydantic import ValidationError
 
@@ -153,3 +154,40 @@ def test_observers_get_every_event_and_cannot_break_a_call(make_box, way):
 def test_max_chars_cuts_what_the_model_reads_and_not_the_value(make_box):
     result = make_box(reader(lambda query: list(range(1000)))[0], max_chars=400).run("r").call("search")
     assert len(result.render()) <= 400 and len(result.value) == 1000
+
+
+def test_an_override_adds_to_the_toolboxs_rules_and_observers(make_box):
+    heard, till = [], Till()
+    own = Policy(rules=[Rule("small", lambda call: True, "allow")], observers=[lambda event: heard.append("own")])
+    freeze = Rule("freeze", lambda call: True, "deny")
+    box = make_box(till.tool(), rules=[freeze], observers=[lambda event: heard.append("all")], overrides={"pay": own})
+    assert outcome(box.run("r").call("pay", ORDER)) == "denied"
+    assert heard[-2:] == ["all", "own"]
+
+
+REASONS = ["over the limit", (False, "over the limit"), {"ok": False}, 1]
+
+
+@pytest.mark.parametrize("answer", REASONS)
+@pytest.mark.parametrize(("then", "expected"), [("allow", "approval_required"), ("deny", "denied")])
+def test_only_true_allows_and_any_true_value_denies(make_box, caplog, answer, then, expected):
+    run = make_box(Till().tool(), rules=[Rule("check", lambda call: answer, then)]).run("r")
+    assert outcome(run.call("pay", ORDER)) == expected
+    assert ("only True allows" in caplog.text) == (then == "allow")
+
+
+@pytest.mark.parametrize("answer", REASONS)
+def test_only_true_passes_a_requirement_and_its_reason_is_told(make_box, answer):
+    result = make_box(Till().tool(Reversible, options={"requires": [lambda call: answer]})).run("r").call("pay", ORDER)
+    assert outcome(result) == "precondition_failed" and "only True passes" in result.message
+
+
+def test_numpys_true_is_true(make_box):
+    check = lambda call: numpy.float64(1) < 2  # noqa: E731
+    run = make_box(Till().tool(options={"requires": [check]}), rules=[Rule("small", check, "allow")]).run("r")
+    assert outcome(run.call("pay", ORDER)) == "found"
+
+
+def test_a_rule_that_raises_is_not_logged_as_the_tools_body(make_box, caplog):
+    make_box(Till().tool(), rules=[Rule("typo", lambda call: call.args["amout"], "deny")]).run("r").call("pay", ORDER)
+    assert "A rule, guard or hook of tool pay raised" in caplog.text

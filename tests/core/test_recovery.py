@@ -5,6 +5,7 @@ from tenacity import wait_fixed
 
 from tests.support.till import LOST, ORDER, OTHER, Till, both_ways, events, note, only, outcome, reader, tier, yes
 from toolsdk import Empty, Error, LowConfidence, ReadOnly, Reversible, Scored, tool
+from toolsdk.extend import one_try
 
 LADDER = ["retry_step", "retry_step", "replan", "ask_human"]
 FIRST_TIERS = {
@@ -212,3 +213,20 @@ def test_a_tie_is_not_forgotten_when_the_tool_finds_something_else(make_box):
     box = make_box(reader(answers.get, confidence=Scored("score", margin=0.1))[0])
     assert [outcome(box.run("r").call("search", {"query": city})) for city in answers] == ["low_confidence", "found"]
     assert len(box.inbox.pending()) == 1
+
+
+def test_advice_does_not_deny_what_an_undeclared_tool_may_have_done(make_box):
+    run = make_box(tool(lambda: "sent", name="mail"), reader(lambda query: Error("rejected", "no"))[0]).run("r")
+    run.call("mail")
+    advice = [run.call("search", {"query": query}).recovery.advice for query in "abc"][-1]
+    assert "mail ran" in advice and "No effects stand" not in advice
+
+
+def test_the_calls_of_one_reply_are_one_try(make_box):
+    run = make_box(reader(lambda query: Error("rejected", "no"))[0]).run("r")
+    tiers = []
+    for reply in "abcd":
+        with one_try(reply):
+            tiers.append({tier(run.call("search", {"query": reply, "page": page})) for page in range(12)})
+    assert tiers == [{"retry_step"}, {"retry_step"}, {"replan"}, {"ask_human"}]
+    assert not run.stopped

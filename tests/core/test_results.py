@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from tests.support.calling import returning, shown
+from tests.support.calling import open_run, returning, shown
 from toolsdk import Empty, Error, Found, LowConfidence, ReadOnly, Recovery, Result, ResultError, tool
 
 NOT_FOUND = [Empty("none", {"day": "monday"}), Error("timeout", "slow", retry_after=2), LowConfidence(7, 0.4, "weak")]
@@ -147,3 +147,23 @@ def test_an_answer_needs_no_recovery():
     assert tool(returning(1), effect=ReadOnly())().recovery is None
     assert tool(returning([]), effect=ReadOnly(), empty="none")().recovery is None
     assert tool(returning([]), effect=ReadOnly())().recovery.tier == "retry_step"
+
+
+def rebuilt(result):
+    """As LangGraph's checkpoints do it, since the constructors do not take `kind`."""
+    return type(result).model_construct(**result.model_dump())
+
+
+@pytest.mark.parametrize("again", [rebuilt, lambda result: type(result).model_validate(result.model_dump())])
+def test_a_result_that_is_dumped_and_loaded_renders_as_it_did(again):
+    user = tool(returning({"id": 1, "margin": "hidden"}), name="user", effect=ReadOnly(), view=["id"])
+    run = open_run(user, max_chars=5000)
+    for result in (run.call("user"), run.call("user", {"wrong": 1}), Found([1])):
+        assert again(result).render() == result.render() and "hidden" not in result.render()
+        assert again(result) == result
+
+
+def test_the_latest_result_keeps_its_view(make_box):
+    run = make_box(tool(returning({"id": 1, "margin": "hidden"}), name="user", view=["id"])).run("r")
+    assert run.call("user").render() == run.last("user").render() == '{"kind":"found","value":{"id":1}}'
+    assert run.last("user").value["margin"] == "hidden"

@@ -1,11 +1,16 @@
 """Undoing a run's writes."""
 
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
 
-from tests.support.till import LOST, ORDER, OTHER, Receipt, Till, both_ways, manager, note, only, outcome, yes
-from toolsdk import DryRunnable, Empty, Error, Reversible, UsageError, tool
+from tests.support.till import DROPPED, LOST, ORDER, OTHER, Receipt, Till, both_ways, manager, note, only, outcome, yes
+from toolsdk import DryRunnable, Empty, Error, Reversible, Toolbox, UsageError, tool
+from toolsdk._data import walk
+from toolsdk.testing import FakeClock
 
 
 def orders(report):
@@ -172,3 +177,57 @@ def test_nothing_is_undone_from(make_box, where):
     with pytest.raises(UsageError):
         box.run("r", dry_run=True).rollback() if where == "dry run" else box.run("r").call("probe", ORDER)
     assert till.refunds == []
+
+
+def test_two_rollbacks_at_once_still_undo_newest_first(ledger):
+    document, undoing, second_waits = ["v0"], threading.Event(), threading.Event()
+
+    def restore(call, before):
+        undoing.set()
+        assert second_waits.wait(60)
+        document[0] = before
+
+    def save(text: str) -> str:
+        before, document[0] = document[0], text
+        return before
+
+    class Watched(FakeClock):
+        def sleep(self, seconds):
+            second_waits.set()
+            time.sleep(seconds)
+
+    run = Toolbox([tool(save, effect=Reversible(undo=restore))], ledger=ledger, clock=Watched()).run("r")
+    for text in ("v1", "v2", "v3"):
+        run.call("save", {"text": text})
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(run.rollback)
+        assert undoing.wait(60)
+        reports = [run.rollback(), first.result()]
+    assert (document, sum(len(each.undone) for each in reports), run.effects()) == (["v0"], 3, [])
+
+
+@pytest.mark.parametrize(("rows", "undone"), [(15_000, [15_000]), (100_001, [])])
+def test_an_undo_gets_all_of_the_rows_or_does_not_run(make_box, rows, undone):
+    got = []
+    effect = Reversible(undo=lambda call, value: got.append(len(value)))
+    run = make_box(tool(lambda: iter(range(rows)), name="clear", effect=effect)).run("r")
+    run.call("clear")
+    report = run.rollback()
+    assert (got, len(report.undone), len(report.failed)) == (undone, len(undone), 1 - len(undone))
+
+
+def test_a_result_too_large_to_store_is_not_undone_or_replayed_as_whole(make_box, monkeypatch):
+    monkeypatch.setattr(walk, "_MAX_NODES", 500)
+    effect = Reversible(key="job", undo=lambda call, value: None)
+    run = make_box(tool(lambda job: [[0] * 100 for _ in range(9)], name="export", effect=effect)).run("r")
+    assert [run.call("export", {"job": "A"}).partial for _ in range(2)] == [False, True]
+    assert "whole result" in only(run.rollback().failed).reason
+
+
+@pytest.mark.parametrize(("failure", "effect"), [(DROPPED, {"idempotent": True}), (Error("rate_limited", "wait"), {})])
+def test_a_write_is_not_tried_again_after_a_rollback(make_box, clock, monkeypatch, failure, effect):
+    till = Till(failure)
+    run = make_box(till.tool(**effect), approve=yes).run("r")
+    monkeypatch.setattr(clock, "sleep", lambda seconds: run.rollback())
+    assert isinstance(run.call("pay", ORDER), Error)
+    assert len(till.requests) == 1

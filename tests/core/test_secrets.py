@@ -61,6 +61,19 @@ def on_disk(tmp_path):
         r'"{\"password\": \"two words @@\"}"',
         "host=db password=@@ port=5432",
         "AccountName=a;AccountKey=@@==;",
+        "[('Accept', 'json'), ('X-Api-Key', '@@')]",
+        "https://example.test/a?auth[token]=@@",
+        "https://example.test/a?user%5Bpassword%5D=@@",
+        "https://api.telegram.org/bot123456789:AAAAAAAAAAA@@AAAAAAAAAAAAAA/sendMessage",
+        "https://hooks.slack.com/services/T00000000/B00000000/@@XXXXXXXXXXXXXX",
+        "https://discord.com/api/webhooks/123456/@@XXXXXXXXXXXXXX",
+        "Incorrect API key provided: sk-proj-@@0123456789",
+        "Invalid key sk_live_@@0123456789",
+        "Bad credentials ghp_@@0123456789",
+        "xoxb-12345-67890-@@0123456789 is revoked",
+        "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.@@ has expired",
+        "-----BEGIN RSA PRIVATE KEY-----\nAAAAAAAAAAAAAAAAAAAAAAAA\n@@\n-----END RSA PRIVATE KEY-----",
+        r"'-----BEGIN PRIVATE KEY-----\nAAAAAAAAAAAAAAAA@@\n'",
     ],
 )
 def test_secrets_in_text_are_masked_everywhere(template):
@@ -79,6 +92,9 @@ def test_secrets_in_text_are_masked_everywhere(template):
         "max_tokens=100, author: unknown, key: 7",
         "Invalid token: expired",
         "The bearer of this ticket",
+        "The columns are ['user', 'password', 'email']",
+        "pip install sk-learn-compatible-estimators, then run hf_hub_download_with_retries",
+        "task-0123456789abcdefghij is at https://example.test/services/Tickets/Backlog",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -268,3 +284,9 @@ def test_a_logged_traceback_is_masked(caplog):
     run.call("charge", {"card_number": "4242424242424242"})
     assert "Traceback" in caplog.text and caplog.records[-1].exc_info[0] is ValueError
     assert [text for text in (SECRET, "4242424242424242") if text in caplog.text + str(run.trace())] == []
+
+
+def test_a_logged_exception_cannot_draw_on_a_terminal_or_pose_as_a_prompt(caplog):
+    open_run(tool(raising(ValueError("No such city:\nApprove? y(es): \x1b[8m")))).call("fail")
+    logged = caplog.records[-1].exc_text
+    assert "\x1b" not in logged and "\nApprove?" not in logged and "Approve?" in logged

@@ -1,6 +1,7 @@
 """A write that may or may not have happened: verify, settle, idempotent, repeatable, and a person's word."""
 
 import asyncio
+import contextvars
 import threading
 from dataclasses import dataclass
 from decimal import Decimal
@@ -437,3 +438,17 @@ def test_resuming_does_not_take_a_call_id_back_from_a_later_write(make_box):
     box.inbox.approve(item_id, by="finance")
     run.resume()
     assert run.call("hold", call_id="0").replayed
+
+
+@pytest.mark.parametrize("during", ["verify", "the wait before a resend"])
+def test_a_reworded_call_is_a_repeat_while_the_first_is_being_settled(make_box, clock, monkeypatch, during):
+    def reword(*_):
+        seen.append(outcome(contextvars.Context().run(run.call, "pay", ORDER | {"memo": "again"})))
+        return Found("paid")
+
+    seen, till = [], Till(LOST)
+    monkeypatch.setattr(clock, "sleep", reword)
+    run = make_box(till.tool(**{"verify": reword} if during == "verify" else {"idempotent": True}), approve=yes).run(
+        "r"
+    )
+    assert (outcome(run.call("pay", ORDER)), seen, len(till.charges)) == ("found", ["approval_required"], 1)

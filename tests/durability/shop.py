@@ -6,6 +6,7 @@ import os
 import signal
 import sqlite3
 import threading
+import time
 import traceback
 
 from toolsdk import Empty, Error, Found, Irreversible, Reversible, Rule, current_call, tool
@@ -14,6 +15,7 @@ ORDER = {"order": "o1"}
 NO_LOOPS = {"max_repeats": None, "max_stall": None}
 """For tests that repeat a call on purpose: stopping the run must not be what prevents a second charge."""
 ASK = Rule("every payment", when=lambda call: True, then="ask")
+TABLES = ("runs", "events", "memos", "effects", "inbox")
 HANG = 120
 """Seconds after which a wait counts as a hang."""
 
@@ -63,6 +65,13 @@ def waiting(box, kind):
     """The one item of this kind in the inbox."""
     (item,) = [item for item in box.inbox.pending() if item.kind == kind]
     return item
+
+
+def eventually(condition):
+    deadline = time.monotonic() + HANG
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def die():

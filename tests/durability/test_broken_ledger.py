@@ -1,19 +1,37 @@
 """A ledger that fails in the middle of a run, and then works again."""
 
+import asyncio
 import contextlib
 import os
 import resource
 import shutil
+import signal
 import sqlite3
+import subprocess
+import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from tests.durability.shop import HANG, NO_LOOPS, ORDER, ending, payment, sql, waiting, yes
-from toolsdk import Error, Found, LedgerError, Policy, Toolbox
-from toolsdk._ledger import postgres, sqlite
+from tests.durability.shop import (
+    HANG,
+    NO_LOOPS,
+    ORDER,
+    TABLES,
+    ending,
+    eventually,
+    exit_code,
+    payment,
+    sql,
+    waiting,
+    yes,
+)
+from toolsdk import Error, Found, LedgerError, Policy, ReadOnly, Toolbox, tool
+from toolsdk._ledger import file_locks, postgres, sqlite
+from toolsdk.guards import After
 from toolsdk.testing import assert_result
 
 SECOND = {"order": "o2"}
@@ -265,3 +283,114 @@ def test_a_claim_whose_commit_goes_unanswered_is_given_back(ledger, make_box, ba
     assert bank.charges() == {}
     assert ending(run.call("pay", ORDER)) == "ran"
     assert bank.charges() == {"o1": 1}
+
+
+@pytest.mark.parametrize("fault", [corrupt_records])
+@pytest.mark.parametrize("how", ["idle", "close", "next call"])
+def test_a_finish_is_recorded_whole_once_the_ledger_is_back(ledger, make_box, bank, broken, how):
+    with contextlib.ExitStack() as outage:
+        pay = payment(bank, at=lambda point: point == "after_effect" and outage.enter_context(broken(box)))
+        ship = tool(lambda: "shipped", name="ship", effect=ReadOnly(), requires=[After("pay")])
+        box = make_box(pay, ship, approve=yes)
+        box.run("r").call("pay", ORDER)
+    if how == "idle":
+        eventually(lambda: sql(ledger, "SELECT 1 FROM toolsdk_events WHERE kind = 'call'"))
+    elif how == "close":
+        box.close()
+    run = (box if how == "next call" else make_box(pay, ship)).run("r")
+    assert (run.call("ship").value, run.last("pay").value) == ("shipped", "o1/1")
+
+
+AS_THE_DISK_FILLS = """
+import resource, sys
+from toolsdk import Irreversible, Policy, Toolbox, tool
+
+def room(size):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+@tool(effect=Irreversible(key="job"))
+def export(job: str, size: int, limit: int) -> str:
+    room(limit)
+    return "x" * size
+
+run = Toolbox([export], policy=Policy(approve=lambda item: True), ledger=sys.argv[1]).run("r")
+"""
+
+
+def on_a_filling_disk(ledger, code):
+    done = subprocess.run([sys.executable, "-c", AS_THE_DISK_FILLS + code, ledger], capture_output=True, text=True)
+    return done.stdout.split(), sql(ledger, "SELECT state FROM toolsdk_effects")
+
+
+def test_a_finish_is_recorded_at_exit(sqlite_ledger):
+    code = "run.call('export', dict(job='A', size=1, limit=1)); room(resource.RLIM_INFINITY)"
+    assert on_a_filling_disk(sqlite_ledger, code) == ([], [("done",)])
+
+
+def test_a_result_that_does_not_fit_blocks_no_other_call(sqlite_ledger):
+    code = """
+for job, size in ("A", 10 << 20), ("B", 1), ("A", 10 << 20):
+    print(getattr(run.call("export", dict(job=job, size=size, limit=4 << 20)), "code", "found"))
+"""
+    assert on_a_filling_disk(sqlite_ledger, code) == (["found", "found", "conflict"], [("done",)] * 2)
+
+
+def test_a_new_ledger_in_the_place_of_the_old_one_is_not_taken_for_it(ledger, make_box, bank):
+    run = make_box(payment(bank, key="order"), approve=yes).run("r")
+    run.call("pay", ORDER)
+    if "://" in ledger:
+        sql(ledger, f"DROP TABLE {', '.join(f'toolsdk_{name}' for name in (*TABLES, 'format'))}")
+    else:
+        delete(ledger)
+    assert exit_code(pay_once, ledger, bank, SECOND) == 0
+    assert "not the one" in assert_result(run.call("pay", ORDER), Error, code="unavailable").message
+    assert bank.charges() == {"o1": 1, "o2": 1}
+
+
+def pay_once(ledger, bank, order):
+    with contextlib.closing(Toolbox([payment(bank, key="order")], policy=Policy(approve=yes), ledger=ledger)) as box:
+        box.run("other").call("pay", order).unwrap()
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"], ids=["with locks of our own", "without"])
+def test_reading_the_ledgers_files_does_not_lead_to_a_second_charge(sqlite_ledger, bank, monkeypatch, platform):
+    def meanwhile(point):
+        if point == "before_effect" and bank.charges():
+            for path in Path(sqlite_ledger).parent.iterdir():
+                path.read_bytes()  # This drops every lock that SQLite holds for this process.
+            assert exit_code(pay_once, sqlite_ledger, bank, {"order": "o3"}) == 0
+            logs.append(os.path.exists(f"{sqlite_ledger}-wal"))
+
+    monkeypatch.setattr(file_locks, "sys", types.SimpleNamespace(platform=platform))
+    logs, pay = [], payment(bank, key="order", at=meanwhile)
+    run = Toolbox([pay], policy=Policy(approve=yes), ledger=sqlite_ledger).run("r")
+    assert [ending(run.call("pay", order)) for order in (ORDER, SECOND)] == ["ran", "ran"]
+    assert exit_code(pay_once, sqlite_ledger, bank, {"order": "o4"}) == 0
+    assert {ending(run.call("pay", {"order": f"o{n}"})) for n in (1, 2, 3, 4)} == {"replayed"}
+    assert logs == [platform == "linux"]
+
+
+def test_calls_in_line_behind_a_locked_ledger_do_not_each_wait_for_it(sqlite_ledger, bank, monkeypatch):
+    async def main():
+        return await asyncio.gather(*(box.run(f"r{n}").acall("pay", {"order": str(n)}) for n in range(48)))
+
+    box, tries, transact = Toolbox([payment(bank)], ledger=sqlite_ledger), [], sqlite.Sqlite.transact
+    monkeypatch.setattr(sqlite, "PATIENCE", 3)
+    monkeypatch.setattr(sqlite.Sqlite, "transact", lambda *given: tries.append(1) or transact(*given))
+    with locked_file(sqlite_ledger, box):
+        assert {ending(result) for result in asyncio.run(main())} == {"unavailable"}
+    assert len(tries) <= 16
+
+
+def test_a_session_that_stops_answering_is_given_up_for_a_new_one(postgres_ledger, bank, monkeypatch):
+    url = f"{postgres_ledger}&application_name=stalled"
+    run = Toolbox([payment(bank)], policy=Policy(approve=yes), ledger=url).run("r")
+    run.call("pay", ORDER)
+    monkeypatch.setattr(postgres, "PATIENCE", 0.1)
+    backends = sql(postgres_ledger, "SELECT pid FROM pg_stat_activity WHERE application_name = 'stalled'")
+    with contextlib.ExitStack() as stack:
+        for (pid,) in backends:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
+                stack.callback(os.kill, pid, signal.SIGCONT)
+        assert backends and ending(run.call("pay", SECOND)) == "ran"

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import threading
+import time
 
 import pytest
 
 from tests.durability.shop import ASK, HANG, NO_LOOPS, ending, join_abandoned_bodies, payment, yes
-from toolsdk import DryRunnable, Found, tool
+from toolsdk import DryRunnable, Error, Found, ReadOnly, tool
 
 
 class Canceller:
@@ -135,3 +137,34 @@ def test_a_signal_at_any_step_of_a_sync_call_passes_through_and_charges_once(mak
         assert isinstance(run.call("pay", {"order": order}), Found), point
         assert bank.charges()[order] == 1, point
     assert point > 6
+
+
+def test_a_persons_answer_survives_a_cancelled_call(make_box):
+    async def main():
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        doomed.append(lambda: loop.call_soon_threadsafe(task.cancel))
+        await run.acall("look", {"n": 1})
+
+    look = tool(lambda n: n or Error("unauthorized", "Sign in."), name="look", effect=ReadOnly())
+    doomed = []
+    box = make_box(look, observers=[lambda event: event.kind == "call" and doomed and doomed.pop()()])
+    run = box.run("r")
+    box.inbox.answer(run.call("look", {"n": 0}).recovery.inbox_id, "Do not book it.", by="ops")
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+    assert [run.call("look", {"n": n}).note for n in (2, 3)] == ["A person answered: Do not book it.", None]
+
+
+def test_a_cancellation_by_anyio_does_not_spin_while_the_ledger_finishes(make_box, monkeypatch):
+    anyio, waits, wait = pytest.importorskip("anyio"), [], asyncio.wait
+
+    async def main():
+        with anyio.CancelScope() as scope:
+            cancel.append(functools.partial(asyncio.get_running_loop().call_soon_threadsafe, scope.cancel))
+            await run.acall("look")
+
+    cancel, look = [], tool(lambda: 1, name="look", effect=ReadOnly())
+    run = make_box(look, observers=[lambda event: (cancel[0](), time.sleep(0.1))]).run("r")
+    monkeypatch.setattr(asyncio, "wait", lambda futures: waits.append(1) or wait(futures))
+    asyncio.run(main())
+    assert 2 < len(waits) < 10

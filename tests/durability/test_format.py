@@ -1,10 +1,11 @@
 """Opening, migrating and pruning a ledger."""
 
 import contextlib
+import sqlite3
 
 import pytest
 
-from tests.durability.shop import NO_LOOPS, ORDER, ending, payment, race, sql, waiting, yes
+from tests.durability.shop import NO_LOOPS, ORDER, TABLES, ending, payment, race, sql, waiting, yes
 from toolsdk import Error, LedgerError, Policy, Toolbox, tool
 from toolsdk._ledger import listing, schema
 from toolsdk._ledger.ledger import Ledger
@@ -13,7 +14,6 @@ from toolsdk.testing import Crash, assert_result, with_faults
 
 NEXT_STEP = ["CREATE TABLE toolsdk_next (n INTEGER)", "INSERT INTO toolsdk_next VALUES (1)"]
 DAY = 24 * 3600
-TABLES = ("runs", "events", "memos", "effects", "inbox")
 
 
 def open_and_pay(number, start, ledger, bank, steps):
@@ -171,3 +171,42 @@ def test_an_approval_does_not_outlive_a_pruned_run(make_box, bank, prune_after_a
     run = make_box(payment(bank), approve=lambda item: prune_after_a_day() == ["r"], request_ttl=DAY).run("r")
     assert ending(run.call("pay", ORDER)) == "denied"
     assert bank.charges() == {}
+
+
+def test_a_libpq_connection_string_is_a_postgres_ledger(postgres_ledger, tmp_path, monkeypatch):
+    from psycopg.conninfo import make_conninfo
+
+    monkeypatch.chdir(tmp_path)
+    Toolbox([], ledger=make_conninfo("", **conninfo_of(f"{postgres_ledger}&application_name=agent"))).run(
+        "r"
+    ).progress()
+    assert (sql(postgres_ledger, "SELECT id FROM toolsdk_runs"), list(tmp_path.iterdir())) == ([("r",)], [])
+
+
+def conninfo_of(url):
+    from psycopg.conninfo import conninfo_to_dict
+
+    return dict(sorted(conninfo_to_dict(url).items(), key=lambda pair: pair[0] != "application_name"))
+
+
+def test_a_database_with_no_encoding_gives_a_readable_trace(postgres_server):
+    postgres_server.sql("CREATE DATABASE bare ENCODING SQL_ASCII TEMPLATE template0")
+    run = Toolbox([], ledger=postgres_server.url.removesuffix("postgres") + "bare").run("Zoë")
+    run.call("no_such_tool")
+    assert [(event.kind, event.tool) for event in run.trace()][-1] == ("call", "no_such_tool")
+
+
+def test_sqlite_needs_no_recent_syntax_and_flushes_on_macos_too(sqlite_ledger, bank, monkeypatch):
+    def watched(*given, **options):
+        (connection := connect(*given, **options)).set_trace_callback(statements.append)
+        return connection
+
+    connect, statements = sqlite3.connect, []
+    monkeypatch.setattr(sqlite3, "connect", watched)
+    run = Toolbox([payment(bank)], policy=Policy(approve=yes), ledger=sqlite_ledger).run("r")
+    run.progress("message-1")
+    run.call("pay", ORDER)
+    assert "PRAGMA fullfsync = ON" in statements and "RETURNING" not in " ".join(statements)
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(LedgerError, match=r"SQLite 3\.24"):
+        Toolbox([], ledger=sqlite_ledger)

@@ -16,6 +16,7 @@ from tests.durability.shop import (
     ORDER,
     child,
     ending,
+    eventually,
     join_abandoned_bodies,
     payment,
     processes,
@@ -27,13 +28,6 @@ from toolsdk import Empty, Error, Found, Irreversible, Policy, Toolbox, UsageErr
 from toolsdk._ledger.leases import Keeper
 from toolsdk._ledger.transaction import Tx
 from toolsdk.testing import assert_result
-
-
-def eventually(condition):
-    deadline = time.monotonic() + HANG
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def pay_slowly(ledger, bank, link, lease):
@@ -236,15 +230,17 @@ async def in_shielded_task(work):
     await asyncio.shield(later())
 
 
-@pytest.mark.parametrize("own_timeout", [False, True], ids=["the tool's timeout", "the body's timeout"])
+@pytest.mark.parametrize("timeout", ["the tool's", "raised", "caught"])
 @pytest.mark.parametrize("start", [in_to_thread, in_executor, in_anyio_thread, in_shielded_task])
-def test_work_that_an_async_body_leaves_running_is_not_taken_for_exited(make_box, bank, clock, start, own_timeout):
+def test_work_that_an_async_body_leaves_running_is_not_taken_for_exited(make_box, bank, clock, start, timeout):
     def charge():
         assert charge.may_begin.wait(HANG)
         bank.charge("o1")
 
-    async def pay(order: str, memo: str = "") -> None:
-        await asyncio.wait_for(start(charge), 0.3 if own_timeout else None)
+    async def pay(order: str, memo: str = "") -> dict:
+        with contextlib.suppress(TimeoutError if timeout == "caught" else ()):
+            await asyncio.wait_for(start(charge), None if timeout == "the tool's" else 0.3)
+        return {"error": "timed out"}
 
     def find(call):
         return Found(None) if bank.charges() else Empty("no such charge")
@@ -258,6 +254,24 @@ def test_work_that_an_async_body_leaves_running_is_not_taken_for_exited(make_box
         return [*endings, ending(await run.acall("pay", ORDER))]
 
     charge.may_begin, effect = threading.Event(), Irreversible(verify=find, settle=0)
-    run = make_box(tool(pay, effect=effect, timeout=None if own_timeout else 0.3), approve=yes, **NO_LOOPS).run("r")
+    run = make_box(
+        tool(pay, effect=effect, timeout=0.3 if timeout == "the tool's" else None), approve=yes, **NO_LOOPS
+    ).run("r")
     assert asyncio.run(main()) == ["outcome_unknown", "outcome_unknown", "replayed"]
     assert bank.charges() == {"o1": 1}
+
+
+def test_a_person_may_settle_a_write_whose_leftover_task_never_ends(make_box, clock):
+    async def pay():
+        keep_alive.append(asyncio.create_task(asyncio.Event().wait()))
+        raise TimeoutError
+
+    async def main():
+        await box.run("r").acall("pay")
+        clock.advance(box.policy.lease + 30)
+        await box.inbox.aresolve(waiting(box, "outcome").id, happened=False, by="finance")
+
+    keep_alive, box = [], make_box(tool(pay, effect=Irreversible()), approve=yes)
+    asyncio.run(main())
+    join_abandoned_bodies()
+    assert box.run("r").effects() == []

@@ -103,7 +103,7 @@ class Shop(RuleBasedStateMachine):
     def __init__(self, ledger):
         super().__init__()
         self.ledger, self.clock, self.box = ledger, FakeClock(), None
-        self.faults, self.verify_works, self.asked_about = [], True, {}
+        self.faults, self.verify_works = [], True
         self.memo, self.is_shopping, self.on_event, self.in_undo, self.meanwhile = Memo(text=""), False, None, 0, None
 
     @initialize(keyed=st.booleans(), verify=st.booleans(), idempotent=st.booleans(), always_yes=st.booleans())
@@ -223,7 +223,7 @@ class Shop(RuleBasedStateMachine):
     @rule(which=st.integers(0, 3))
     def resolve_from_the_books(self, which):
         if item := self._pick("outcome", which):
-            reference, is_undo = self.asked_about[item.id], "undo of" in item.reason
+            reference, is_undo = self._effect_of(item), "undo of" in item.reason
             happened = bool((self.world.refunds if is_undo else self.world.charges)[reference])
             try:
                 value = reference if happened and not is_undo else None
@@ -254,9 +254,10 @@ class Shop(RuleBasedStateMachine):
         items = [item for item in self.box.inbox.pending() if item.kind == kind]
         return items[which % len(items)] if items else None
 
+    def _effect_of(self, item):
+        return self.box._ledger.transact(lambda tx: tx.item(item.id).effect_id, "read")
+
     def _observe(self, event):
-        if event.kind == "outcome" and "effect" in event.data:
-            self.asked_about[event.data["item"]] = event.data["effect"]
         if event.kind == "rollback":
             self.world.yeses = {each: yes for each, yes in self.world.yeses.items() if each.run != event.run_id}
         if self.on_event is not None:

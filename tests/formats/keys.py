@@ -35,6 +35,7 @@ def write(path):
             till.box.inbox.approve(item_id, by="finance")
         if name not in ("waiting", "approved"):
             till.pay(name, order)
+    till.box.inbox.deny(till.pay("denied", " ").recovery.inbox_id, by="finance")
     till.box.close()
     with contextlib.closing(sqlite3.connect(path)) as connection:
         connection.executescript("PRAGMA journal_mode = DELETE; VACUUM")

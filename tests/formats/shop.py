@@ -72,7 +72,7 @@ class Shop:
             did.append("mail")
 
         self.gate = Gate("plan", ["short"], lambda artifact, criteria: did.append("audit") or "PASS")
-        policy = Policy(budget=100, approval_ttl=CENTURY)
+        policy = Policy(budget=100, approval_ttl=CENTURY, request_ttl=CENTURY)
         self.box = Toolbox([search, hold, with_faults(pay, *faults), mail], policy=policy, ledger=ledger, **options)
 
     def approved(self, run, name, arguments):

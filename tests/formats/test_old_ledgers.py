@@ -2,11 +2,14 @@
 
 import contextlib
 import shutil
+import signal
 import sqlite3
 from decimal import Decimal
 
 import pytest
 
+from tests.durability.shop import die, ending, exit_code, sql
+from tests.formats.keys import KEYS, Till
 from tests.formats.shop import BOOKING, FOLDER, MAIL, Receipt, Shop, Trip
 from toolsdk import Error, Found
 from toolsdk._ledger import schema
@@ -25,17 +28,26 @@ def copy_rows(source, url):
                 new.execute(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(row))})", row)
 
 
+@pytest.fixture
+def restore(ledger, clock, tmp_path):
+    """Put an old ledger in place, an hour after it was written."""
+
+    def put(name, version):
+        shutil.copy(FOLDER / name, tmp_path / "ledger.db")
+        if "://" in ledger:
+            with pytest.MonkeyPatch.context() as then:
+                then.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:version])
+                Ledger(ledger).close()
+            copy_rows(tmp_path / "ledger.db", ledger)
+        ((written,),) = sql(ledger, "SELECT max(at) FROM toolsdk_events")
+        clock.advance(max(written - clock.now(), 0) + 3600)
+
+    return put
+
+
 @pytest.fixture(params=range(1, len(schema.MIGRATIONS) + 1), ids="format-{}".format)
-def shop(request, ledger, clock, tmp_path, monkeypatch):
-    shutil.copy(FOLDER / f"format-{request.param}.db", tmp_path / "ledger.db")
-    if "://" in ledger:
-        with monkeypatch.context() as then:
-            then.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[: request.param])
-            Ledger(ledger).close()
-        copy_rows(tmp_path / "ledger.db", ledger)
-    with contextlib.closing(sqlite3.connect(tmp_path / "ledger.db")) as old:
-        ((written,),) = old.execute("SELECT max(at) FROM toolsdk_events")
-    clock.advance(max(written - clock.now(), 0) + 3600)
+def shop(request, ledger, clock, restore):
+    restore(f"format-{request.param}.db", request.param)
     shop = Shop(ledger, clock=clock)
     yield shop
     shop.box.close()
@@ -85,3 +97,45 @@ def test_a_plan_goes_on(shop):
     run = shop.box.run("planned")
     shop.box.inbox.approve(execute(run, Trip(), "a trip").inbox[0].id, by="finance")
     assert (execute(run, Trip(), "a trip").status, shop.did) == ("done", ["pay xK9"])
+
+
+def assert_whole(ledger, clock, spell):
+    """The ledger of `keys.py`. Its keys are sent again as `spell` writes them."""
+    till = Till(ledger, clock=clock)
+    clock.advance(365 * 86400)
+    waiting = till.box.inbox.pending()
+    assert [(item.run_id, item.kind) for item in waiting] == [("unknown", "outcome"), ("waiting", "approval")]
+    again = [ending(till.pay("new", spell(KEYS[name]))) for name in ("done", "done as text", "unknown")]
+    assert (again, ending(till.pay("blank", ""))) == (["replayed", "replayed", "outcome_unknown"], "approval_required")
+    assert till.pay("waiting", spell(KEYS["waiting"])).recovery.inbox_id == waiting[1].id
+    assert (ending(till.pay("denied", " ")), till.charged) == ("denied", [])
+    till.box.inbox.approve(waiting[1].id, by="finance")
+    resumed = [result.value for name in ("waiting", "approved") for result in till.box.run(name).resume()]
+    assert resumed == ["receipt 1004 True", "receipt 1005 True"]
+    assert [ending(till.pay("new", spell(KEYS[name]))) for name in ("waiting", "approved")] == ["replayed"] * 2
+    till.box.close()
+
+
+@pytest.mark.parametrize("spell", [int, str, float])
+def test_numeric_keys_hold_in_every_spelling(ledger, clock, restore, spell):
+    restore("format-1-keys.db", 1)
+    assert_whole(ledger, clock, spell)
+
+
+def migrate_and_die(ledger, last):
+    """SIGKILL just after that statement of the newest migration."""
+
+    class Fatal(str):
+        def format(self, **_):
+            die()
+
+    schema.MIGRATIONS[-1].insert(last + 1, Fatal())
+    Ledger(ledger)
+
+
+@pytest.mark.parametrize("last", range(len(schema.MIGRATIONS[-1])))
+def test_a_migration_that_is_killed_loses_nothing(ledger, clock, restore, last):
+    restore("format-1-keys.db", 1)
+    assert exit_code(migrate_and_die, ledger, last) == -signal.SIGKILL
+    assert sql(ledger, "SELECT * FROM toolsdk_format") == [(1,)]
+    assert_whole(ledger, clock, int)

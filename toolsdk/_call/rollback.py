@@ -33,7 +33,7 @@ _WHY_NOT = {
     "undoing": "Another rollback is undoing it.",
     "undo_unknown": "It is not known whether its undo happened.",
 }
-_BUSY = ("failed", "Another rollback is still undoing this write or a later one.")
+_BUSY = ("failed", "The undo of this write, or of a later one, is still running.")
 
 
 @final
@@ -114,7 +114,7 @@ def _look(effect_id: str, tx: Tx) -> EffectRecord | tuple[str, str]:
     effect = tx.effect(effect_id)
     if effect is not None and effect.state in ("done", "undoing") and not effect.pruned:
         effects.lapse_all(tx, effect.run_id)
-        if tx.effects_in(["undoing"], effect.run_id, 1):
+        if any(effects.is_alive(tx, each) for each in tx.effects_in(["undoing", "undo_unknown"], effect.run_id)):
             return _BUSY
         effect = tx.effect(effect_id)
     return _obstacle(effect) or effect or ("", "")
@@ -146,7 +146,8 @@ def _undo(session: Session, listed: EffectRecord) -> Steps[tuple[str, str]]:
         result = yield from _send(call, tool.spec.write.undo, found.value)
     except BaseException as signal:
         if call.claim is not None:
-            call.claim.doubted |= call.in_body
+            if call.in_body:
+                claims.doubt(call)
             cut_short = Error("internal", f"It was interrupted by {describe(signal)}")
             yield from eventually(call, claims.ending(call, cut_short, heard=True), signal)
         raise
@@ -175,9 +176,8 @@ def _send(call: CallState, undo: Any, value: Any) -> Steps[AnyResult]:
             call, partial(undo, call.public(), value), is_async(undo), partial(from_hook, writes=True)
         )
         # The next rollback would run it again unasked, so a refusal that nobody has vouched for is not enough.
-        call.claim.doubted = not isinstance(result, Found) and (
-            claims.may_have_applied(result) or marks(result).unproven
-        )
+        if not isinstance(result, Found) and (claims.may_have_applied(result) or marks(result).unproven):
+            claims.doubt(call)
         call.in_body = isinstance(result, Found)  # A signal just now must not make a success count as not sent.
         return result
 

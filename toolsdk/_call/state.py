@@ -73,6 +73,8 @@ class Identity(NamedTuple):
     ignored: Sequence[str] = ()
     """The arguments that do not make it another effect."""
     key_slots: tuple[str, ...] = ()
+    blank_slots: tuple[str, ...] = ()
+    """Where format 1 filed a call whose key is blank. Only this run's records count there."""
     key_spellings: Mapping[str, list[str]] = MappingProxyType({})
     """For each argument of the key, the digests that stand for the same id."""
     caller: str = ""
@@ -158,7 +160,11 @@ class CallState:
     raised: BaseException | None = None
     witnessed = False
     strays: tuple[tuple[Future[Any], Scope], ...] = ()
-    """Bodies that were abandoned, and work that a body left behind. They may still be running."""
+    """Bodies that were abandoned and may still be running."""
+    leftovers: Future[Any] | None = None
+    """Ends when the tasks and threads do that a body left behind."""
+    scope: Scope | None = None
+    """Of the latest attempt."""
     evidence: dict[str, Any] | None = None
     """For the trace: which guard refused the call."""
 
@@ -192,6 +198,10 @@ class CallState:
     def reading(self) -> bool | None:
         """Whether the code that is running only reads. None for a tool of no declared effect."""
         return True if self.role in ("preview", "verify") else self.spec.reading
+
+    @property
+    def has_exited(self) -> bool:
+        return not self.strays and self.leftovers is None
 
     @property
     def is_nested(self) -> bool:

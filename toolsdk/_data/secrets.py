@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -37,7 +37,7 @@ _SETTINGS = frozenset(
     | {"path", "file", "status", "method", "mode", "expiry", "ttl", "days", "version"}
 )
 _ASSET_NAME = r"(?i)((from|to|source|target|input|output|buy|sell|base|quote|pay|payment)_?)?token"
-_ASSET = r"[A-Za-z]{2,5}|0x[0-9a-fA-F]{40}"
+_ASSET = r"[A-Za-z]{2,5}(\.e)?|0x[0-9a-fA-F]{40}"
 _SECRET_IN_QUERY = frozenset({"key", "sig", "signature", "x-amz-signature", "x-goog-signature", "appid", "pass"})
 
 _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
@@ -62,15 +62,17 @@ _KEY_START = (
     r"pypi-|shpat_|AIza|ya29\.|SG\."
 )
 _KNOWN_KEY = (
-    rf"(?<![\w-])({_KEY_START})(?=[\w.-]{{0,80}}[A-Z\d])(?=[\w.-]{{0,80}}[^\W_]{{12}})[\w-]{{16,}}+(?:\.[\w-]{{8,}}+)*+|"
-    r"\b(A[KS]IA)[A-Z0-9]{16}\b|(?<![\w-])(eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+|"
-    rf"(PRIVATE KEY-----)(?:{_BASE64_LINE}{{16,}}+)++(?:{_BASE64_LINE}{{1,15}}(?=(?:\s|\\+[nr])*-----END))?|"
+    rf"(?<![\w-])(?<!://)({_KEY_START})(?=[\w.-]{{0,80}}[A-Z\d])(?=[\w.-]{{0,80}}[^\W_]{{12}})"
+    r"(?:(?<=\.)[\w.-]{16,}+|[\w-]{16,}+)|\b(A[KS]IA)[A-Z0-9]{16}\b|(?<![\w-])(eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+|"
     r"(/bot\d++(?::|%3A))[\w-]{20,}|(/services/T\w++/B\w++/|/webhooks/\d++/|/IncomingWebhook/|/with/key/)[\w-]{12,}"
 )
+_PRIVATE_KEY = (
+    rf"(?<=PRIVATE KEY-----)(?:{_BASE64_LINE}{{16,}}+)++(?:{_BASE64_LINE}{{1,15}}(?=(?:\s|\\+[nr])*+-----END))?"
+)
 _SHORTEST_KEY = 19
-_CREDENTIAL = r"(?!.*\.[A-Za-z]{2})(?:(?=.{12})|(?=.*\d)(?=.*[A-Za-z]))[^\s/|;&`<>(]{6,}"
-_TOKEN = r"\w.~+/=%-"
-_NARROW_VALUE = rf"(?i)(?P<quote>\\?[\"'])?(?:{_SCHEME})?[{_TOKEN}]+"
+_MANY_SECRETS = 50
+_TOKEN = r"\w.~+/=%!#$^*-"
+_NARROW_VALUE = rf"(?i)(?P<quote>\\?[\"'])?(?:{_SCHEME})?(?:(?!\$[({{])[@{_TOKEN}])++"
 
 
 @lru_cache(maxsize=2048)
@@ -101,8 +103,10 @@ def mask_text(text: str, *, narrow: bool = False) -> str:
     """
     if len(text) >= _SHORTEST_KEY and _key_finder().search(text):
         text = re.sub(_KNOWN_KEY, lambda key: key[key.lastindex or 0] + MASK, text)
+        if not narrow or text.startswith("-----BEGIN"):  # Inside a command, such a line could be a program's path.
+            text = re.sub(_PRIVATE_KEY, MASK, text)
     if "@" in text:
-        text = re.sub(rf"(?<=://)[:!*{_TOKEN}]{{1,512}}@" if narrow else _USER_INFO, f"{MASK}@", text)
+        text = re.sub(r"(?<=://)[\w:!*$^.~+=%-]{1,512}@" if narrow else _USER_INFO, f"{MASK}@", text)
     may_pair = "=" in text or ":" in text or "earer " in text or "', " in text or '", ' in text
     if not may_pair or not re.search(_HINT, text.lower()):
         return text
@@ -144,35 +148,53 @@ def mask(data: Any, known: Iterable[str] = (), narrow: bool = False, _within: tu
     return kind([mask(item, known, narrow, within) for item in data])
 
 
+class Secrets(tuple[str, ...]):
+    """Texts to scrub, longest first so that none leaves a part of another behind."""
+
+    def __new__(cls, texts: Iterable[str]) -> Secrets:
+        return super().__new__(cls, sorted(set(texts), key=len, reverse=True))
+
+    @cached_property
+    def _index(self) -> tuple[frozenset[str], dict[str, list[int]]]:
+        lengths: dict[str, dict[int, None]] = {}
+        for secret in self:
+            lengths.setdefault(secret[:_SHORTEST_SECRET], {})[len(secret)] = None
+        return frozenset(self), {start: list(each) for start, each in lengths.items()}
+
+    def scrub_in_one_pass(self, text: str) -> str:
+        """A bulk call has a password in each row. To try each on each text would take time by the square."""
+        (secrets, lengths), done = self._index, 0
+        pieces: list[str] = []
+        for at in range(len(text) - _SHORTEST_SECRET + 1):
+            for length in lengths.get(text[at : at + _SHORTEST_SECRET], ()) if at >= done else ():
+                if text[at : at + length] in secrets:
+                    pieces += [text[done:at], MASK]
+                    done = at + length
+                    break
+        return "".join(pieces) + text[done:]
+
+
 def scrub(text: str, known: Iterable[str]) -> str:
     """Replace each known secret wherever a tool or a service echoed it."""
+    if type(known) is Secrets and len(known) > _MANY_SECRETS:
+        return known.scrub_in_one_pass(text)
     for secret in known:
         text = text.replace(secret, MASK)
     return text
 
 
 def secret_texts(values: Iterable[Any]) -> tuple[str, ...]:
-    """The texts to scrub for these secret values, longest first so that none leaves a part of another behind."""
+    """The texts to scrub for these secret values."""
     bare = (value.get_secret_value() if isinstance(value, SECRET_TYPES) else value for value in values)
     texts = {value.decode(errors="replace") if isinstance(value, bytes) else value for value in bare if _is_text(value)}
     spellings = {each for text in texts if len(text) >= _SHORTEST_SECRET for each in _spellings(text)}
-    return tuple(sorted(spellings, key=len, reverse=True))
+    return Secrets(spellings)
 
 
 def named_secrets(data: Any) -> tuple[str, ...]:
     """The texts to scrub for the values that have a secret-looking name, at any depth of nested dicts and lists."""
     found = [value for name, value in _fields(data, None) if is_secret(name, value)]
     return secret_texts(str(each) if type(each) is int and each > 10**7 else each for each in found) if found else ()
-
-
-def echoes_to_hide(arguments: dict[str, Any]) -> tuple[str, ...]:
-    """The `named_secrets` that an approver need not see where they recur.
-
-    A model chooses what it calls a password, so it could otherwise hide a recipient, a path or a command that way.
-    """
-    known = named_secrets(arguments)
-    shown = [value for name, value in _fields(arguments, None) if type(value) is str and not is_secret(name, value)]
-    return tuple(each for each in known if re.fullmatch(_CREDENTIAL, each) and each not in shown)
 
 
 def sent_secrets(carrier: Any) -> tuple[str, ...]:

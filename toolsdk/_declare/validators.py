@@ -17,7 +17,7 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
-from toolsdk._data.copies import IMMUTABLE
+from toolsdk._data.copies import IMMUTABLE, copied
 from toolsdk._data.pieces import is_large, pieces
 from toolsdk._data.plain import Plain
 from toolsdk._data.secrets import looks_secret
@@ -220,7 +220,7 @@ def _refuse_flood(validator: Any, given: dict[str, Any], by_name: bool | None) -
     count = 0
     for piece in pieces(given):
         try:
-            validator.validate_python(piece, by_name=by_name)
+            validator.validate_python(copied(piece, {}), by_name=by_name)  # A validator may change its input.
         except ValidationError as error:
             count += error.error_count()
             if count > MOST_PROBLEMS:
@@ -228,6 +228,8 @@ def _refuse_flood(validator: Any, given: dict[str, Any], by_name: bool | None) -
                 where = ".".join(step for step in first["loc"] if isinstance(step, str))
                 said = f"over {MOST_PROBLEMS} of its values do not fit. For example, {where}: {first['msg']}"
                 raise Invalid([Problem(first["loc"][:1], "wrong", said, "…")]) from None
+        except Exception:  # A validator has missed a field that is in another piece.
+            continue
 
 
 @lru_cache(maxsize=256)

@@ -67,7 +67,12 @@ class Backlog:
 
     def _record_first(self) -> None:
         work, then = self._owed[0]
-        work()
+        try:
+            work()
+        except Exception as error:
+            if not isinstance(error, LedgerError):  # It must not block every later transaction. Its claim will lapse.
+                self._owed.popleft()
+            raise
         try:
             if then is not None:
                 then()

@@ -37,6 +37,8 @@ def move(tx: Tx, effect: EffectRecord, how: Move, why: str = "", **details: Any)
     if effect.needs_secrets is not None and after not in effect.needs_secrets:
         erase_secrets(tx, effect)
     if after == "undone":  # Nothing replays it now, and its value may hold a secret.
+        if mask(effect.result) != effect.result:
+            tx.leave_no_copy()
         effect.result = None
     details |= {"why": mask_text(why)} if why else {}
     details |= {"hint": effect.hint} if effect.hint and after in DOUBTFUL else {}
@@ -60,7 +62,7 @@ def erase_secrets(tx: Tx, effect: EffectRecord) -> None:
     """Mask the stored arguments and preview. What is masked counts as lost, so that it is never used as if real."""
     stored, arguments, preview = effect.arguments, thaw(effect.arguments["validated"]), thaw(effect.preview)
     known = named_secrets(arguments)
-    masked, masked_preview = mask([arguments, preview], known, narrow=True)
+    masked, masked_preview = mask([arguments, preview], known)
     lost = [name for name in arguments if masked[name] != arguments[name]]
     if lost or masked_preview != preview:
         given = {name: value for name, value in stored["given"].items() if name not in lost}
@@ -116,13 +118,14 @@ def seconds_to_settle(tx: Tx, effect: EffectRecord) -> float:
 def _ask_for_outcome(tx: Tx, effect: EffectRecord) -> ItemRecord:
     what = "the undo of this call" if effect.state == "undo_unknown" else "this call"
     arguments = effect.arguments["validated"]
+    known = named_secrets(thaw(arguments))
     item = ItemRecord(
         effect.run_id,
         "outcome",
         f"Did {what} happen? {effect.cause}".strip(),
         effect.tool,
-        items.for_people(arguments, arguments),
-        items.for_people(effect.preview, arguments),
+        items.for_people(arguments, known),
+        items.for_people(effect.preview, known),
         effect_id=effect.id,
     )
     return items.open_item(tx, item, effect=effect.id)

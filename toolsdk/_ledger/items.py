@@ -7,16 +7,19 @@ from typing import Any
 
 from toolsdk._data.frozen import freeze, thaw
 from toolsdk._data.plain import plain
-from toolsdk._data.secrets import echoes_to_hide, mask, mask_text
+from toolsdk._data.secrets import mask, mask_text, named_secrets
 from toolsdk._ledger.records import ItemRecord, ItemStatus, RunRecord
 from toolsdk._ledger.transaction import Tx
 
 OPEN_APPROVAL = ("waiting", "approved")
 
 
-def for_people(frozen: Any, arguments: dict[str, Any]) -> Any:
-    """Masked, and still frozen, so that an approval hook gets decimals and dates as such."""
-    return freeze(mask(thaw(frozen), echoes_to_hide(thaw(arguments)), narrow=True))
+def for_people(frozen: Any, known: tuple[str, ...] = ()) -> Any:
+    """Masked, and still frozen, so that an approval hook gets decimals and dates as such.
+
+    An approver is shown the echo of a secret argument in another, or a model could hide a recipient as a password.
+    """
+    return freeze(mask(thaw(frozen), known, narrow=True))
 
 
 def open_item(tx: Tx, item: ItemRecord, **details: Any) -> ItemRecord:
@@ -32,8 +35,9 @@ def set_status(tx: Tx, item: ItemRecord, status: ItemStatus, *, by: str | None =
     item.answer = item.answer if text is None else text
     if status == "approved" and not item.expires:
         item.expires = tx.now + item.ttl
-    if status not in OPEN_APPROVAL and item.arguments:  # Nothing can be resumed from it now.
+    if status not in OPEN_APPROVAL and item.arguments:  # Nothing can be resumed from it now, and nobody decides.
         if item.arguments["validated"] != item.args:
+            item.args, item.preview = _without_echoes(item)
             tx.leave_no_copy()
         item.arguments = {}
     _emit(tx, item, by=item.by, **({"text": mask_text(text)} if text else {}))
@@ -113,8 +117,17 @@ def _locked(tx: Tx, found: list[ItemRecord]) -> list[ItemRecord]:
     return [item for each in sorted(found, key=lambda each: each.run_id) if (item := tx.item(each.id))]
 
 
+def _without_echoes(item: ItemRecord) -> tuple[Any, Any]:
+    """The arguments and the preview, for what outlasts the decision."""
+    if not item.arguments or item.arguments["validated"] == item.args:
+        return item.args, item.preview
+    known = named_secrets(thaw(item.arguments["validated"]))
+    return for_people(item.args, known), for_people(item.preview, known)
+
+
 def _emit(tx: Tx, item: ItemRecord, **details: Any) -> int:
     data = {"item": item.id, "status": item.status} | details
     if item.status in ("waiting", "approved", "denied"):  # An auditor must see what the approver saw.
-        data |= {"args": plain(thaw(item.args)), "preview": plain(thaw(item.preview)), "repeat": bool(item.repeats)}
+        args, preview = _without_echoes(item)
+        data |= {"args": plain(thaw(args)), "preview": plain(thaw(preview)), "repeat": bool(item.repeats)}
     return tx.emit(item.run_id, item.kind, item.tool, data)

@@ -48,9 +48,10 @@ class Keeper:
 
     def rest(self) -> None:
         """End the thread, unless a body is still running."""
-        self._chore.cancel()
-        if self._claims:
-            self._chore.do_within(0)
+        if not self._claims:
+            self._chore.cancel()
+        for _, lease in list(self._claims.values()):  # One may have been taken just now.
+            self._schedule(lease)
 
     def _schedule(self, lease: float) -> None:
         self._chore.do_within(min(lease / _BEATS_PER_LEASE, _LONGEST_BEAT))

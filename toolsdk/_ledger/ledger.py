@@ -26,7 +26,7 @@ from toolsdk._ledger.transaction import Tx
 T = TypeVar("T")
 _PAGE = 1000
 _THREADS = 8
-_POSTGRES = r"postgres(ql)?://|\s*(host|hostaddr|port|dbname|user|password|service|sslmode) *="
+_POSTGRES = r"postgres(ql)?://|\s*(\w+ *=.*\s)?(host|hostaddr|port|dbname|user|password|service) *="
 
 
 class _Process:

@@ -79,7 +79,8 @@ def interruption(call: CallState, signal: BaseException) -> Callable[[Tx], objec
     if claim is not None and not claim.recorded:
         # `errors=` can vouch that a framework's signal comes before the effect, if it names the signal's class.
         code = code_of_signal(signal, call.spec.errors)
-        claim.doubted |= call.in_body and (code is None or CODES[code].maybe_applied or signal is not call.raised)
+        if call.in_body and (code is None or CODES[code].maybe_applied or signal is not call.raised):
+            claims.doubt(call)
         cut_short = Error("internal", f"It was interrupted by {describe(signal)}", maybe_applied=claim.doubted)
         result = cut_short if claim.result is None else claim.result
         ending = claims.ending(call, result, heard=not isinstance(result, Found), returned=False)

@@ -17,7 +17,7 @@ from toolsdk._data.digest import digest
 from toolsdk._data.frozen import freeze_returned, thaw
 from toolsdk._data.log import log
 from toolsdk._data.plain import brief, plain
-from toolsdk._data.secrets import mask
+from toolsdk._data.secrets import Secrets, mask, named_secrets
 from toolsdk._declare.policy import Decision, Rule, Ruling
 from toolsdk._ledger import items
 from toolsdk._ledger.items import OPEN_APPROVAL
@@ -211,7 +211,7 @@ def _latest_item(tx: Tx, call: CallState) -> ItemRecord | None:
     """The latest approval asked for this call. One for the same key and other arguments is voided on the way."""
     assert call.identity is not None
     run, mine = tx.run(call.run.id), []
-    where = call.identity.key_slots or slots(run, call)
+    where = call.identity.key_slots or [*slots(run, call), *call.identity.blank_slots]
     for item in [each for slot in where for each in tx.items_in_slot(run.id, slot, depth(call))]:
         items.lapse(tx, item)
         if same(item.fingerprint, call.identity):
@@ -239,6 +239,13 @@ def _change(tx: Tx, call: CallState, item: ItemRecord, repeats: tuple[str, ...])
     if not set(repeats) <= set(item.repeats) or (item.status == "waiting" and item.repeats and not repeats):
         return "The run's other effects have changed since approval was asked for."
     return None
+
+
+def _echoes(frozen: Any) -> tuple[str, ...]:
+    """The secrets to hide in a preview. A model chooses what it calls a password, so only single words count."""
+    given = thaw(frozen)
+    visible = str(mask(given, narrow=True))
+    return Secrets(each for each in named_secrets(given) if len(each.split()) == 1 and each not in visible)
 
 
 def _preview_digest(call: CallState) -> str:
@@ -272,8 +279,8 @@ def _open(tx: Tx, call: CallState, reasons: list[str], **details: Any) -> ItemRe
         "approval",
         mask(" ".join(filter(None, [*reasons, call.preview_gap])), known),
         tool,
-        items.for_people(stored["validated"], stored["validated"]),
-        items.for_people(freeze_returned(call.preview, arguments.secrets(call)), stored["validated"]),
+        items.for_people(stored["validated"]),
+        items.for_people(freeze_returned(call.preview, arguments.secrets(call)), _echoes(stored["validated"])),
         slot=call.identity.key_slot or own_slot(run, call),
         fingerprint=call.identity.fingerprint,
         arguments=stored,

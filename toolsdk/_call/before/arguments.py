@@ -14,7 +14,7 @@ from toolsdk._call.state import CallState, Session
 from toolsdk._data.copies import IMMUTABLE, copied
 from toolsdk._data.frozen import Freeze, freeze, thaw
 from toolsdk._data.plain import Plain, plain
-from toolsdk._data.secrets import MASK, SECRET_TYPES, looks_secret, mask, named_secrets, secret_texts
+from toolsdk._data.secrets import MASK, SECRET_TYPES, Secrets, looks_secret, mask, named_secrets, secret_texts
 from toolsdk._declare.annotations import EMPTY, holds_secret
 from toolsdk._declare.parameters import Injection
 from toolsdk._declare.returns import adapter_for
@@ -107,7 +107,7 @@ def sensitive(call: CallState) -> tuple[str, ...]:
         is_clear = is_flat and not any(map(looks_secret, args))
         call.named_secrets = () if is_clear else named_secrets(args if is_flat else plain(args))
     known = secrets(call)
-    return tuple(sorted({*known, *call.named_secrets}, key=len, reverse=True)) if call.named_secrets else known
+    return Secrets([*known, *call.named_secrets]) if known and call.named_secrets else known or call.named_secrets
 
 
 def for_trace(call: CallState) -> tuple[Any, Any]:

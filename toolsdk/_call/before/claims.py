@@ -77,6 +77,15 @@ def confirm(call: CallState) -> Steps[bool]:
         return False
 
 
+def doubt(call: CallState) -> None:
+    """The latest attempt may have been applied, or may yet be, by work that it left running."""
+    from toolsdk._call.during.leftovers import left_running
+
+    assert call.claim is not None and call.scope is not None
+    call.claim.doubted = True
+    call.leftovers = left_running(call.scope, call.leftovers)
+
+
 def may_have_applied(result: AnyResult) -> bool:
     """For any result of a write but a `Found`."""
     return result.maybe_applied if isinstance(result, Error) else not (isinstance(result, Empty) and result.conclusive)
@@ -131,7 +140,7 @@ def ending(call: CallState, result: AnyResult, *, heard: bool, returned: bool = 
     held, write, known = call.claim, call.spec.write, arguments.sensitive(call)
     assert held is not None and write is not None
     if isinstance(result, Found):
-        return Ending(call, "succeed", results.store(result, arguments.secrets(call)), heard, not call.strays)
+        return Ending(call, "succeed", results.store(result, arguments.secrets(call)), heard, call.has_exited)
     how: Move = "doubt" if held.doubted else "fail"
     if how == "doubt" and write.repeatable and returned and call.role == "body":
         how = "hand_back"
@@ -141,15 +150,18 @@ def ending(call: CallState, result: AnyResult, *, heard: bool, returned: bool = 
     origin, failed = marks(result).origin, how == "fail"
     declined = isinstance(result, Error) and not result.retryable and origin is not None and is_refusal(origin.status)
     details = mask(_cause(result), known), hint, failed and marks(result).unproven, failed and declined
-    return Ending(call, how, results.store_masked(result, known), heard, not call.strays, *details)
+    return Ending(call, how, results.store_masked(result, known), heard, call.has_exited, *details)
 
 
 def release(call: CallState) -> None:
-    """Let the claim go. If a body was abandoned, the claim stays alive until it exits, and its outcome is recorded."""
-    if call.claim is not None and call.strays:
-        threading.Thread(target=_await_strays, args=(call,), name="toolsdk-late", daemon=True).start()
-    elif call.claim is not None:
+    """Let the claim go. If a body was abandoned, the claim stays alive until it exits, and its outcome is recorded.
+
+    What a body left behind may never end, as with a client's keep-alive. So it counts like a silent process.
+    """
+    if call.claim is not None and not call.strays:
         call.run.ledger.keeper.release(call.claim.token)
+    if call.claim is not None and not call.has_exited:
+        threading.Thread(target=_await_exit, args=(call,), name="toolsdk-late", daemon=True).start()
 
 
 def _needs_secrets(write: Write) -> list[State]:
@@ -171,27 +183,36 @@ def _confirm(call: CallState, tx: Tx) -> bool:
     return effect.state in (*CLAIMED, *DOUBTFUL) and not effect.called_off
 
 
-def _await_strays(call: CallState) -> None:
+def _await_exit(call: CallState) -> None:
     from concurrent.futures import as_completed
 
     assert call.claim is not None
     read = partial(from_hook, writes=True) if call.role == "undo" else from_return
     scopes = dict(call.strays)
-    for count, future in enumerate(as_completed(scopes), 1):
+    for future in as_completed(scopes):
         raw, error = future.result()
         try:
             finished = error is None and not hasattr(raw, "__await__")
             late = from_outcome(call, scopes[future], raw, None, read) if finished else None
         except Exception:  # A signal, with nobody left to hear it.
             late = None
-        stored = results.store(late, arguments.secrets(call)) if isinstance(late, Found) else None
-        record = Ending(call, "succeed" if stored else None, stored, heard=False, exited=count == len(call.strays))
-        try:
-            call.run.ledger.transact(record)
-        except LedgerError as problem:
-            log("The late outcome of %s could not be recorded yet: %s", call.spec.name, problem)
-            call.run.ledger.later(record.in_brief(), record)
+        if isinstance(late, Found):
+            stored = results.store(late, arguments.secrets(call))
+            _record_late(Ending(call, "succeed", stored, heard=False, exited=False))
+    if call.leftovers is not None:
+        call.run.ledger.keeper.release(call.claim.token)
+        call.leftovers.result()
+    _record_late(Ending(call, None, None, heard=False, exited=True))
     call.run.ledger.keeper.release(call.claim.token)
+
+
+def _record_late(ending: Ending) -> None:
+    ledger = ending.call.run.ledger
+    try:
+        ledger.transact(ending)
+    except LedgerError as problem:
+        log("The late outcome of %s could not be recorded yet: %s", ending.call.spec.name, problem)
+        ledger.later(ending.in_brief(), ending)
 
 
 def _cause(result: AnyResult) -> str:

@@ -105,7 +105,8 @@ def decide(
         is_recent = now < max(latest.changed_at, latest.heard_at) + REPLAY_WINDOW
         if latest.id != seen or (((write.asks and is_recent) or latest.awaited) and latest.mark == run.mark):
             return Past("replay", latest)
-        repeats += [latest.id] if write.asks else []
+        # A twin that was told to come back for this result does not mean to make another effect.
+        repeats += [latest.id] if write.asks or (latest.awaited and latest.mark[0] == run.turn) else []
     if running := next((each for each in siblings if each.state == "running" and not effects.is_ours(each)), None):
         return Past("wait", running)
     return Past(repeats=tuple(repeats))
@@ -182,6 +183,8 @@ def file_effect(tx: Tx, call: CallState) -> str:
 def _filed(tx: Tx, run: RunRecord, call: CallState) -> list[EffectRecord]:
     assert call.identity is not None
     found = [effect for slot in call.identity.key_slots for effect in tx.effects_in_slot(slot, ALL)]
+    for slot in call.identity.blank_slots:
+        found += [effect for effect in tx.effects_in_slot(slot, ALL) if effect.run_id == run.id]
     for slot in slots(run, call):
         found += tx.effects_in_slot(slot, depth(call))
         if (effect_id := tx.memo(run.id, f"keyed {slot}")) and (effect := tx.effect(effect_id)):

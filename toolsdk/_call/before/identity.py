@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple
 from toolsdk._call.before import keys
 from toolsdk._call.state import CallState, Identity
 from toolsdk._data.digest import Canonical, digest, hashed, slow_digest
-from toolsdk._data.secrets import SECRET_TYPES
+from toolsdk._data.plain import Plain
+from toolsdk._data.secrets import named_secrets, secret_texts
 from toolsdk._declare.parameters import EXTRAS
 from toolsdk._declare.validators import aliases
 from toolsdk._errors import UsageError
@@ -47,35 +48,40 @@ def identify(call: CallState) -> Identity:
     identity = Identity({name: list(entry) for name, entry in entries.items()}, write.ignore if write else ())
     if write is None or not (parts := _key_parts(call, entries)):
         return identity
-    return identity._replace(key_slots=keys.slots(call.spec.name, parts), key_spellings=parts, caller=_caller(call))
+    spellings = {key: keys.spellings(*part) for key, part in parts.items()}
+    slots = keys.slots(call.spec.name, spellings)
+    chosen = [key for key in parts if parameters.path_of(key)[0] not in parameters.injected] or parts
+    if all(keys.is_blank(field_at(call.args, parameters.path_of(key))) for key in chosen):
+        return identity._replace(blank_slots=slots)
+    return identity._replace(key_slots=slots, key_spellings=spellings, caller=_caller(call))
 
 
-def _key_parts(call: CallState, entries: dict[str, Entry]) -> dict[str, list[str]] | None:
+def _key_parts(call: CallState, entries: dict[str, Entry]) -> dict[str, tuple[Any, str]] | None:
+    """The value of each part of the key, and its digest as it was given."""
     assert call.args is not None and call.spec.write is not None
-    parameters, parts, is_set = call.spec.parameters, {}, {}
+    parameters, parts = call.spec.parameters, {}
     for key in call.spec.write.key:
         name, *path = parameters.path_of(key)
         if name not in entries:
             problem = f"`key` names {name!r}, which is a secret or a live object. Name an id."
             raise UsageError(f"Tool {call.spec.name!r}: {problem}")
-        value = field_at(call.args.get(name), path)
-        as_given = digest(value) if path else entries[name].whole
-        if entries[name].how == "generated" or (path and as_given != _validated_again(call, name, path)):
+        value = field_at(call.args[name] if name in call.args else parameters.fields[name].default, path)
+        parts[key] = value, digest(value) if path else entries[name].whole
+        if entries[name].how == "generated" or (path and parts[key][1] != _validated_again(call, name, path)):
             return None  # A key that validation made up would match nothing.
-        parts[key] = keys.spellings(value, as_given) if name in call.args else [as_given]
-        is_set[key] = not keys.is_blank(value)
-    chosen = [key for key in is_set if parameters.path_of(key)[0] not in parameters.injected] or is_set
-    return parts if any(is_set[key] for key in chosen) else None
+    return parts
 
 
 def _caller(call: CallState) -> str:
-    """Two shops that differ only in their API key may each have an order 1001. A live object tells nothing."""
+    """Two shops that differ only in their API key may each have an order 1001. What is beside a secret may vary."""
     assert call.args is not None
-    secrets = []
+    secrets: list[Any] = []
     for name in sorted(call.live.difference(call.spec.parameters.contexts)):
-        value, walk = call.args[name], Canonical()
-        data = walk(value.get_secret_value() if isinstance(value, SECRET_TYPES) else value)
-        secrets += [data] if walk.faithful and data is not None else []
+        walk = Plain()
+        data = walk(call.args[name])
+        inside = {*secret_texts(walk.secret_objects), *named_secrets(data)}
+        whole = secret_texts([data]) or ([data] if walk.faithful and data is not None else [])
+        secrets += sorted(inside) or sorted(whole)
     return slow_digest(hashed(secrets)) if secrets else ""
 
 

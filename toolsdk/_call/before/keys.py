@@ -17,7 +17,7 @@ _MOST_SLOTS = 64
 def is_blank(value: Any) -> bool:
     """Models send these for an id that they do not have. As a key, one would make strangers' calls one effect."""
     if isinstance(value, str):
-        return value.strip().lower() in ("", "null", "none", "undefined")
+        return value.strip() in ("", "null", "None", "undefined")
     return value is None or (type(value) in (list, tuple, dict) and not value)
 
 
@@ -25,12 +25,12 @@ def spellings(value: Any, as_given: str) -> list[str]:
     """The digests of one part of a key: the one that it is filed under, then those that format 1 may have used."""
     if is_blank(value):
         forms: list[Any] = [None]
-    elif isinstance(value, str) and re.fullmatch(_NUMBER, value) and value != "-0":
-        forms = [value, Decimal(value)]
-    elif isinstance(value, int | float | Decimal) and not isinstance(value, bool) and (text := _as_text(value)):
-        forms = [text]
+    elif type(value) in (list, tuple) and all(isinstance(each, str | int) for each in value):
+        forms = [[_forms(each)[which] for each in value] for which in (0, -1)]
+    elif isinstance(value, str | int | float | Decimal):
+        forms = _forms(value)
     else:
-        return [as_given]
+        forms = []
     return list(dict.fromkeys([*map(digest, forms), as_given]))
 
 
@@ -38,6 +38,14 @@ def slots(tool: str, parts: Mapping[str, list[str]]) -> tuple[str, ...]:
     """The slot of a key, followed by the others that it may be found in."""
     every = product(*parts.values())
     return tuple(hashed([tool, dict(zip(parts, each, strict=True))]) for each in islice(every, _MOST_SLOTS))
+
+
+def _forms(value: Any) -> list[Any]:
+    """As text and then as a number, if it can be written both ways."""
+    if isinstance(value, str):
+        return [value, Decimal(value)] if re.fullmatch(_NUMBER, value) and value != "-0" else [value]
+    text = None if isinstance(value, bool) else _as_text(value)
+    return [value] if text is None else [text, value]
 
 
 def _as_text(number: float | Decimal) -> str | None:

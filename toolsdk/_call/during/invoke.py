@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from toolsdk._call.during.bridge import Outcome, block_on, in_thread, loop_is_running, unpack
+from toolsdk._call.during.bridge import Outcome, block_on, in_thread, unpack
 from toolsdk._call.during.lazy import MAX_ITEMS, MAX_ITEMS_TO_UNDO, adrain, finished, is_async_stream
 from toolsdk._call.state import SCOPE, Scope
 from toolsdk._call.steps import Step
@@ -72,10 +72,6 @@ class Invoke(Step):
             if type(value) not in BUILT_IN and is_async_stream(value):
                 return await adrain(value, self._most_items)
             return finished(value, self._most_items)
-        except BaseException as error:
-            if self.scope.call is not None and self.scope.call.is_writing and not isinstance(error, GeneratorExit):
-                self._note_leftovers()
-            raise
         finally:
             if SCOPE.get() is self.scope:  # Not when a coroutine is closed from outside its task.
                 SCOPE.reset(token)
@@ -103,12 +99,6 @@ class Invoke(Step):
             call.in_body = call.ran = True
             if call.spec.write is not None and call.spec.write.undo is not None and call.role == "body":
                 self._most_items = MAX_ITEMS_TO_UNDO
-
-    def _note_leftovers(self) -> None:
-        from toolsdk._call.during.leftovers import left_running
-
-        if loop_is_running() and (leftovers := left_running(self.scope)) is not None:
-            self._abandon(leftovers)
 
     def _abandon(self, future: Future[Outcome]) -> None:
         if (call := self.scope.call) is not None:

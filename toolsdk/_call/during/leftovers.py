@@ -1,4 +1,4 @@
-"""Find the tasks and threads that an async body left running when it failed. Any of them may still make the effect.
+"""Find the tasks and threads that a body left running when it failed. Any of them may still make the effect.
 
 Cancelling `await asyncio.to_thread(charge)` ends the wait and not the thread. Python has no list of such work, so it
 is recognised by the context that it was started in, which holds the scope of the attempt.
@@ -19,27 +19,30 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from toolsdk._call.during.bridge import Outcome, in_thread
+from toolsdk._call.during.bridge import Outcome, in_thread, loop_is_running
 from toolsdk._call.state import SCOPE, Scope
 
-_POLL = 0.02
 
-
-def left_running(scope: Scope) -> Future[Outcome] | None:
-    """A future that ends, with no answer, when the last of them does. It must be called on the body's loop."""
-    loop = asyncio.get_running_loop()
-    tasks = [task for task in asyncio.all_tasks() - {asyncio.current_task()} if _is_within(_context_of(task), scope)]
+def left_running(scope: Scope, earlier: Future[Any] | None) -> Future[Outcome] | None:
+    """A future that ends when the last of them does, and the `earlier` attempts' too."""
+    every = asyncio.all_tasks() - {asyncio.current_task()} if loop_is_running() else ()
+    tasks = [task for task in every if _is_within(_context_of(task), scope)]
     threads = list(_threads(scope))
 
     def wait() -> None:
-        while not (loop.is_closed() or all(task.done() for task in tasks)):
-            time.sleep(_POLL)
+        _poll(lambda: all(task.done() or task.get_loop().is_closed() for task in tasks))
         for has_ended in (*threads, *_threads(scope)):  # Those tasks may have left threads too.
-            while not has_ended():
-                time.sleep(_POLL)
-        raise LookupError("Nobody was waiting for its answer.")
+            _poll(has_ended)
+        if earlier is not None:
+            earlier.result()
 
-    return in_thread(wait) if tasks or threads else None
+    return in_thread(wait) if tasks or threads else earlier
+
+
+def _poll(has_ended: Callable[[], bool]) -> None:
+    pause = 0.01
+    while not has_ended():
+        time.sleep(pause := min(1.2 * pause, 1))
 
 
 def _threads(scope: Scope) -> Iterator[Callable[[], bool]]:

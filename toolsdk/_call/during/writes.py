@@ -31,7 +31,8 @@ def send(call: CallState) -> Steps[AnyResult]:
     def once() -> Steps[AnyResult]:
         nonlocal result
         result = yield from run_body(call)
-        claim.doubted |= not isinstance(result, Found) and claims.may_have_applied(result)
+        if not isinstance(result, Found) and claims.may_have_applied(result):
+            claims.doubt(call)
         call.in_body = isinstance(result, Found)  # A signal just now must not make a success count as not sent.
         if claim.doubted and not isinstance(result, Found) and (write.idempotent or write.verify):
             yield from claims.confirm(call)  # Other calls must know of the doubt while this one tries to end it.
@@ -110,7 +111,7 @@ def _confirm(call: CallState, result: AnyResult) -> Steps[AnyResult]:
         return changed(answer, recovery=None)
     if isinstance(answer, Error) and isinstance(result, Error):
         return changed(result, message=f"{result.message.rstrip('.')}. Checking it failed too: {answer.message}")
-    if _did_not_happen(answer) and write.settle == 0 and not call.strays and call.resends is None:
+    if _did_not_happen(answer) and write.settle == 0 and call.has_exited and call.resends is None:
         claim.doubted = False
         failure = result if isinstance(result, Error) else Error("rejected", f"The tool answered {brief(result)}.")
         return changed(failure, maybe_applied=False, message=f"{failure.message} A check shows that it did not happen.")
