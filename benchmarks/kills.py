@@ -9,6 +9,7 @@ each one lands depends on the machine. It exits with 1 on any fault.
 
 import argparse
 import itertools
+import logging
 import platform
 import random
 import signal
@@ -17,13 +18,14 @@ import tempfile
 import time
 from collections import Counter
 
-from tests.durability.shop import ASK, HANG, NO_LOOPS, child, ending, payment, processes, yes
+from tests.durability.shop import ASK, HANG, NO_LOOPS, child, die, ending, exit_code, payment, processes, yes
 from tests.support import bank as banks
 from tests.support import postgres
 from toolsdk import Policy, Toolbox
 from toolsdk.testing import FakeClock
 
 FAULTS = ("duplicate charges", "duplicate refunds", "doubts not in the inbox", "orders left unfinished")
+SETTLE = 0.5
 KINDS = [{}, {"key": "order"}, {"verify": True}, {"idempotent": True}]
 
 
@@ -115,19 +117,42 @@ def run(ledger, bank, *, kills, seed):
     return tally
 
 
+def die_before_the_charge(ledger, bank, order):
+    pay = payment(bank, verify=True, key="order", settle=SETTLE, at=lambda point: die())
+    Toolbox([pay], policy=Policy(approve=yes), ledger=ledger).run(order).call("pay", {"order": order})
+
+
+def completed_by_the_next_caller(ledger, bank, times):
+    """On the real clock and with the default lease, in one call that is made at once."""
+    box, count = (
+        Toolbox([payment(bank, verify=True, key="order", settle=SETTLE)], policy=Policy(approve=yes), ledger=ledger),
+        0,
+    )
+    for order in (f"cut-short-{number}" for number in range(times)):
+        assert exit_code(die_before_the_charge, ledger, bank, order) == -signal.SIGKILL
+        is_paid = ending(box.run(order).call("pay", {"order": order})) == "ran"
+        count += is_paid and bank.charges()[order] == 1 and not box.inbox.pending()
+    box.close()
+    return count
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--kills", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     options = vars(parser.parse_args())
+    logging.getLogger("toolsdk").setLevel(logging.ERROR)
     with banks.running() as bank, tempfile.TemporaryDirectory() as folder, postgres.server() as server:
-        tallies = [run(ledger, bank, **options) for ledger in (f"{folder}/ledger.db", server.url)]
+        ledgers = (f"{folder}/ledger.db", server.url)
+        completed = [completed_by_the_next_caller(ledger, bank.new_book(), 10) for ledger in ledgers]
+        tallies = [run(ledger, bank, **options) for ledger in ledgers]
     places = sorted({row for tally in tallies for row in tally if row.startswith("killed")})
     print(f"{'':<40}{'SQLite':>12}{'PostgreSQL':>12}")
     for row in ("kills", *places, "resolved by a person", "charges", *FAULTS):
         print(f"{row:<40}" + "".join(f"{tally[row]:>12}" for tally in tallies))
+    print(f"{'of 10 killed early, completed by verify':<40}" + "".join(f"{count:>12}" for count in completed))
     print(f"Seed {options['seed']}, Python {platform.python_version()} on {platform.machine()}")
-    sys.exit(any(tally[fault] for tally in tallies for fault in FAULTS))
+    sys.exit(min(completed) < 10 or any(tally[fault] for tally in tallies for fault in FAULTS))
 
 
 if __name__ == "__main__":

@@ -376,3 +376,10 @@ def test_a_run_that_stopped_while_the_hook_was_out_does_not_write(make_box):
     till = Till()
     run = make_box(till.tool(), reader(lambda query: [1])[0], approve=approve).run("r")
     assert (outcome(run.call("pay", ORDER)), till.charges) == ("stopped", [])
+
+
+def test_a_rule_that_comes_true_while_the_hook_is_out_denies(make_box):
+    till, frozen = Till(), []
+    rules = [Rule("freeze", lambda call: frozen, "deny")]
+    box = make_box(till.tool(), rules=rules, approve=lambda item: frozen.append(1) or True)
+    assert (outcome(box.run("r").call("pay", ORDER)), till.charges, box.run("r").remaining()) == ("denied", [], [])

@@ -142,3 +142,11 @@ def test_a_yes_on_the_last_day_lasts_and_an_unknown_outcome_never_lapses(make_bo
     assert box.inbox.pending() == [] and outcome(only(box.run("r").resume())) == "outcome_unknown"
     clock.advance(10**9)
     assert only(box.inbox.pending()).kind == "outcome"
+
+
+def test_an_approval_that_nobody_used_for_weeks_is_asked_for_again(make_box, clock):
+    box = make_box(Till().tool())
+    box.inbox.approve(box.run("r").call("pay", ORDER).recovery.inbox_id, by="finance")
+    clock.advance(30 * 86_400)
+    assert (box.inbox.pending(), len(box.run("r").remaining())) == ([], 1)
+    assert outcome(only(box.run("r").resume())) == "approval_required"

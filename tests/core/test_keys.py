@@ -34,7 +34,13 @@ def box_with(make_box, charged):
 @pytest.mark.parametrize("key", ["order", ("shop", "order")])
 @pytest.mark.parametrize(
     ("first", "second"),
-    [*permutations([1001, "1001", 1001.0], 2), (Decimal("10.50"), "10.5"), ("-7", -7), (UUID(int=1), str(UUID(int=1)))],
+    [
+        *permutations([1001, "1001", 1001.0], 2),
+        (Decimal("10.50"), "10.5"),
+        ("-7", -7),
+        (1001, " 1001\n"),
+        (UUID(int=1), str(UUID(int=1))),
+    ],
 )
 def test_an_id_is_one_key_as_a_number_and_as_text(box_with, charged, key, first, second):
     box = box_with(key)

@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+import textwrap
 
 import pytest
+
+from toolsdk import Toolbox
 
 APP = """
 from toolsdk import Irreversible, Policy, Toolbox, tool
@@ -73,3 +76,17 @@ def test_a_ledger_above_the_project_is_anothers(project):
     leave_ledger_in(project.parent)
     assert python(project, "src/app/main.py").stdout == "charged\n"
     assert ledgers(project) == [".", "shop"]
+
+
+def test_a_toolbox_that_a_server_has_built_on_first_use_finds_the_projects_ledger(project):
+    body = textwrap.indent(APP.replace("LEDGER", "None"), "    ")
+    (project / "src/app/lazy.py").write_text(f"def handle():{body}")
+    serve = "import threading, app.lazy; (worker := threading.Thread(target=app.lazy.handle)).start(); worker.join()"
+    done = [python(folder, "-c", serve, path=project / "src") for folder in (project, project.parent / "elsewhere")]
+    assert ([each.stdout for each in done], ledgers(project)) == (["charged\n", ""], ["shop"])
+
+
+def test_a_test_that_changes_its_folder_gets_a_ledger_there(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Toolbox([]).close()
+    assert (tmp_path / ".toolsdk/ledger.db").exists()

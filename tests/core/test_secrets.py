@@ -141,7 +141,10 @@ def test_shortening_a_message_leaves_no_part_of_a_secret(padding):
     assert SECRET[:3] not in fetch(SECRET).message
 
 
-@pytest.mark.parametrize("escape", [lambda text: urlencode({"p": text}), json.dumps, repr])
+@pytest.mark.parametrize(
+    "escape",
+    [lambda text: urlencode({"p": text}), json.dumps, repr, lambda text: urlencode({"p": text}).replace("%C3%A9", "é")],
+)
 def test_a_secret_is_masked_when_it_comes_back_escaped(escape):
     @tool
     def fetch(phrase: SecretStr):

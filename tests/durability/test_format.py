@@ -210,3 +210,9 @@ def test_sqlite_needs_no_recent_syntax_and_flushes_on_macos_too(sqlite_ledger, b
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
     with pytest.raises(LedgerError, match=r"SQLite 3\.24"):
         Toolbox([], ledger=sqlite_ledger)
+
+
+def test_prune_does_not_give_a_run_its_budget_back(make_box, bank, prune_after_a_day):
+    run = make_box(tool(payment(bank), cost=lambda call: 5), approve=yes, budget=8).run("r")
+    run.call("pay", ORDER)
+    assert (prune_after_a_day(), ending(run.call("pay", {"order": "o2"}))) == (["r"], "budget_exceeded")

@@ -83,7 +83,7 @@ class Inbox:
 
 def _has_any_lapsed(tx: Tx) -> bool:
     is_silent = any(effects.is_silent(tx, each) for each in tx.effects_in(CLAIMED, None))
-    return is_silent or any(items.is_overdue(tx, item) for item in tx.items_in(items.OPEN_APPROVAL, None))
+    return is_silent or any(items.is_overdue(tx, item) for item in tx.items_in(["waiting"], None))
 
 
 def _get(item_id: str, tx: Tx) -> InboxItem:
@@ -104,9 +104,9 @@ def _waiting(tx: Tx, item_id: str, kind: ItemKind, by: str) -> ItemRecord:
     require(isinstance(by, str) and by.strip(), "`by` names who gives this answer, for the trace. It cannot be blank.")
     item = _find(tx, item_id)
     require(item.kind == kind, f"Item {item.id} is of the kind {item.kind!r}. Use {_HOW[item.kind]}.")
-    status = "approved and used" if item.status == "used" else item.status
+    status = {"used": "was approved and used", "lapsed": "has lapsed"}.get(item.status, f"was {item.status}")
     detail = f" by {item.by}." if item.by else f". {item.answer or ''}".rstrip()
-    require(item.status == "waiting", f"Item {item.id} no longer waits: it was {status}{detail}")
+    require(item.status == "waiting", f"Item {item.id} no longer waits: it {status}{detail}")
     return item
 
 

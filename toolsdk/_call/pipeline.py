@@ -162,6 +162,8 @@ def _approve_and_claim(call: CallState, ruled: Ruled) -> Steps[AnyResult | None]
         refusal = yield from approval.ask(call, outcome)
         if refusal is not None or (refusal := (yield from guards.check_predicates(call))) is not None:
             return refusal
+        if (refusal := (yield from approval.denied_since(call))) is not None:
+            return refusal
     return Error("in_progress", "Identical calls keep taking this call's approval. It did not run.")
 
 

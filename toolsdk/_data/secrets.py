@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from pydantic import Secret, SecretBytes, SecretStr
 
@@ -227,7 +227,12 @@ def _key_finder() -> re.Pattern[str]:
 def _spellings(text: str) -> tuple[str, ...]:
     """A secret comes back escaped when a URL, JSON or a `repr` has carried it."""
     data = text.encode(errors="replace")
-    return text, quote(data), quote(data, safe=""), quote_plus(data), json.dumps(text)[1:-1], repr(text)[1:-1]
+    in_url = quote(data), quote(data, safe=""), quote_plus(data)
+    # Some servers decode again what is not ASCII.
+    readable = (
+        () if text.isascii() else (re.sub(r"(%[89A-F]\w)+", lambda part: unquote(part[0]), each) for each in in_url)
+    )
+    return text, *in_url, *readable, json.dumps(text)[1:-1], repr(text)[1:-1]
 
 
 def _is_text(value: Any) -> bool:

@@ -45,8 +45,7 @@ def set_status(tx: Tx, item: ItemRecord, status: ItemStatus, *, by: str | None =
 
 
 def is_overdue(tx: Tx, item: ItemRecord) -> bool:
-    """An approval that was given in time lasts for its own term."""
-    return item.status in OPEN_APPROVAL and item.lapses is not None and tx.now >= max(item.lapses, item.expires)
+    return item.status == "waiting" and item.lapses is not None and tx.now >= item.lapses
 
 
 def lapse(tx: Tx, item: ItemRecord) -> None:
@@ -55,7 +54,7 @@ def lapse(tx: Tx, item: ItemRecord) -> None:
 
 
 def lapse_all(tx: Tx, run_id: str | None) -> None:
-    for item in _locked(tx, [item for item in tx.items_in(OPEN_APPROVAL, run_id) if is_overdue(tx, item)]):
+    for item in _locked(tx, [item for item in tx.items_in(["waiting"], run_id) if is_overdue(tx, item)]):
         lapse(tx, item)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from toolsdk._errors import LedgerError
 
 _LEDGER = Path(".toolsdk", "ledger.db")
 _PROJECT_FILES = (".git", ".hg", "pyproject.toml", "setup.py", "requirements.txt")
+_TEST_FILE = r"conftest|tests?|test_.*|.*_test"
 _DEEPEST_FOLDER = 3
 
 
@@ -41,12 +43,16 @@ def keep_out_of_git(ledger: Path) -> None:
 
 
 def _program_folder() -> Path | None:
-    """Of the script that was started, or of the module that an installed server or worker is importing."""
-    stack = [frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "<module>"]
-    for names in (getattr(sys.modules.get("__main__"), "__dict__", {}), *(frame.f_globals for frame in stack[::-1])):
+    """Of the script that was started, or else of the outermost code of the user's that a server or worker has called.
+
+    A test is no program: it changes its working directory to get a ledger of its own.
+    """
+    callers = [frame.f_globals for frame, _ in traceback.walk_stack(None)]
+    for names in (getattr(sys.modules.get("__main__"), "__dict__", {}), *reversed(callers)):
         file = Path(names.get("__file__") or "")
         if file.is_file() and not _is_installed(file):
-            return next(folder for folder in file.resolve().parents if not (folder / "__init__.py").exists())
+            folders = () if re.fullmatch(_TEST_FILE, file.stem) else file.resolve().parents
+            return next((folder for folder in folders if not (folder / "__init__.py").exists()), None)
     return None
 
 

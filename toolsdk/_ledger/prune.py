@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from decimal import Decimal
 from functools import partial
 
 from toolsdk._ledger import effects, items
@@ -45,10 +44,8 @@ def _remove(run_id: str, seconds: float, tx: Tx) -> bool:
     tx.query("DELETE FROM toolsdk_events WHERE run_id = ?", (run_id,))
     denials = _keep_denials(tx, run_id)
     # It gets a new nonce, so that no key of a forgotten effect is made again, and an identical call is a repeat.
-    counters = {name: getattr(run, name) for name in ("created", "events", "turn", "shapes")}
+    counters = {name: getattr(run, name) for name in ("created", "events", "turn", "shapes", "spent")}
     vars(run).update(vars(RunRecord(run_id, writes=run.writes + 1, moves=run.moves + 1, **counters)))
-    for effect in kept:
-        effects.spend(run, Decimal(effect.cost if effect.state in DOUBTFUL else 0))
     tx.save_runs()
     if kept or denials:
         others = " AND name NOT LIKE ?" * len(_KEPT_MEMOS)

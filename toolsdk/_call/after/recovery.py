@@ -173,7 +173,8 @@ def _advice(call: CallState, result: AnyResult) -> str:
         return "It may have taken effect, so do not repeat it. Check with another tool, or tell the user."
     if marks(result).unproven and call.spec.write and not (call.spec.write.idempotent or call.spec.write.repeatable):
         stands = "What the tool did before that request may stand, so the same call again needs a person's approval."
-        return f"The request was not carried out. {stands} A corrected call may run."
+        then = "Do not reword the call to get round that." if result.retryable else "A corrected call may run."
+        return f"The request was not carried out. {stands} {then}"
     if result.code in ("rate_limited", "in_progress"):
         wait = f"Wait {result.retry_after:g} seconds" if result.retry_after else "Wait a little"
         return (

@@ -51,6 +51,15 @@ def apply_rules(call: CallState) -> Steps[Ruled]:
     return Ruled("allow", "It needs no approval by default.")
 
 
+def denied_since(call: CallState) -> Steps[Error | None]:
+    """A hook may take hours, and a rule that denies may have come true meanwhile."""
+    for rule in call.policy.rules:
+        if rule.then == "deny" and (ruled := _ruling(call, rule, (yield from holds(call, rule.when)))):
+            call.notes.append(("rule", {"rule": rule.name, "args": call.shown, "decision": "deny", "why": ruled.why}))
+            return Error("denied", ruled.why)
+    return None
+
+
 def _ruling(call: CallState, rule: Rule, answer: Any) -> Ruled | None:
     """Any true value asks or denies. Only True allows, since a check that gives its reason for refusing is true too."""
     try:
@@ -134,7 +143,7 @@ def check(tx: Tx, call: CallState, ruled: Ruled, repeats: tuple[str, ...]) -> It
 
 def ask(call: CallState, item: ItemRecord) -> Steps[Error | None]:
     """Put a waiting item to the `approve` hook. None means that the call should look again."""
-    call.resumes = None
+    call.resumes, call.was_asked_about = None, True
     if call.policy.approve is None:
         return waiting(item)
     answer = yield from consult(call, call.policy.approve, item.public())

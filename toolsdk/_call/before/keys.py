@@ -43,6 +43,7 @@ def slots(tool: str, parts: Mapping[str, list[str]]) -> tuple[str, ...]:
 def _forms(value: Any) -> list[Any]:
     """As text and then as a number, if it can be written both ways."""
     if isinstance(value, str):
+        value = value.strip()
         return [value, Decimal(value)] if re.fullmatch(_NUMBER, value) and value != "-0" else [value]
     text = None if isinstance(value, bool) else _as_text(value)
     return [value] if text is None else [text, value]
