@@ -79,8 +79,9 @@ class FreezeMasked(FreezeReturned):
     """Also masks what only looks like a secret."""
 
     def __call__(self, value: Any) -> Any:
-        data = super().__call__(value)
-        return mask_text(data) if type(value) is str else data
+        if type(value) is str:
+            return mask_text(self._text(value) if self.secrets else value)
+        return super().__call__(value)
 
     def leaf(self, value: Any) -> Any:
         if type(value) is bytes and mask_text(text := value.decode("latin-1")) != text:
