@@ -94,3 +94,18 @@ def test_an_observer_that_raises_affects_neither_the_call_nor_other_observers(ma
     run = make_box(save, observers=[observer(provider), seen.append]).run("trip")
     assert run.call("save").value == "saved"
     assert seen == run.trace() and "the collector is down" in caplog.text
+
+
+@pytest.mark.parametrize("effect", [ReadOnly(), Reversible(undo=lambda call, value: None)], ids=["read", "write"])
+def test_no_span_holds_a_secret_wherever_it_came_from(make_box, provider, spans, effect):
+    @tool(effect=effect, inject=["api_key"])
+    def use(account: dict, url: str, api_key: str, fails: bool):
+        if fails:
+            raise ValueError(f"{account['password']} and {api_key} were refused at {url}")
+        return {"access_token": "SEKRET-4", "echo": [account["password"], api_key, url]}
+
+    box = make_box(use, observers=[observer(provider, arguments=True, results=True)])
+    for fails in (False, True):
+        given = {"account": {"password": "SEKRET-1"}, "url": "https://a.example/?token=SEKRET-2", "fails": fails}
+        box.run("r", context={"api_key": "SEKRET-3"}).call("use", given)
+    assert len(spans()) == 2 and "SEKRET" not in str([span.to_json() for span in spans()])

@@ -13,6 +13,7 @@ from tests.support.till import only, outcome, yes
 from toolsdk import DryRunnable, Empty, Error, Found, Irreversible, ReadOnly, Reversible, tool
 from toolsdk._data.secrets import Secrets
 from toolsdk.guards import Gate, Injected
+from toolsdk.planning import Step, execute, ref
 
 SECRET = "Zq81xW7vKp"
 LOGIN = {"user": "ann", "password": SECRET}
@@ -179,3 +180,24 @@ def test_the_passwords_of_a_bulk_call_are_masked_in_one_pass(make_box, kept, mon
     run = make_box(tool(add_all, effect=Irreversible()), approve=yes).run("r")
     result = run.call("add_all", {"users": [{"name": "ann", "password": f"{SECRET}{n}"} for n in range(120)]})
     assert "****** are weak" in result.message and passes and not kept()
+
+
+def test_a_plan_keeps_a_token_only_until_its_goal_is_done(make_box, kept):
+    class Planner:
+        def plan(self, situation):
+            return [Step("log_in"), Step("sign_up", {"user": "ann", "password": ref("log_in", "access_token")})]
+
+        def revise(self, situation):
+            return None
+
+    log_in = tool(lambda: {"access_token": SECRET, "user": "ann"}, name="log_in", effect=ReadOnly())
+    box = make_box(log_in, tool(sign_up, effect=Irreversible()))
+    box.inbox.approve(only(execute(box.run("r"), Planner(), "Sign up").inbox).id, by="finance")
+    assert kept()
+    assert execute(box.run("r"), Planner(), "Sign up").results["log_in"].value["access_token"] == SECRET
+    again = execute(box.run("r"), Planner(), "Sign up")
+    assert (again.status, again.results["log_in"].value, kept()) == (
+        "done",
+        {"access_token": "***", "user": "ann"},
+        False,
+    )

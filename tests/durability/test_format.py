@@ -104,6 +104,14 @@ def test_a_pruned_write_is_never_rolled_back(make_box, bank, prune_after_a_day, 
     assert bank.refunds() == {"today's": 1}
 
 
+def test_a_write_that_is_settled_after_a_prune_is_not_rolled_back_either(make_box, bank, prune_after_a_day):
+    box = make_box(payment(bank.dropping(), undo=True))
+    box.run("r").call("pay", ORDER)
+    prune_after_a_day()
+    box.inbox.resolve(waiting(box, "outcome").id, happened=True, value="o1/1", by="finance")
+    assert (box.run("r").rollback().undone, bank.refunds()) == ([], {})
+
+
 def test_a_write_after_a_prune_does_not_get_a_forgotten_ones_idempotency_key(make_box, bank, prune_after_a_day):
     run = make_box(payment(bank, undo=True, idempotent=True)).run("r")
     run.call("pay", ORDER)

@@ -102,7 +102,7 @@ def _obstacle(effect: EffectRecord | None) -> tuple[str, str] | None:
     """The list that an effect goes to untouched, and why. No list if it no longer stands."""
     if effect is None or effect.state not in STANDING:
         return "", ""
-    if effect.pruned:
+    if effect.pruned and effect.state == "done":
         return "remaining", "Its run was pruned, so it is kept for good."
     if effect.state != "done":
         return "failed" if effect.state.startswith("undo") else "remaining", _WHY_NOT[effect.state]

@@ -96,6 +96,8 @@ class Claim:
     """Some attempt may have been applied."""
     declines: int = 0
     approval_id: str | None = None
+    scope: Scope | None = None
+    """Of the latest attempt."""
     result: AnyResult | None = None
     recorded: bool = False
 
@@ -163,8 +165,6 @@ class CallState:
     """Bodies that were abandoned and may still be running."""
     leftovers: Future[Any] | None = None
     """Ends when the tasks and threads do that a body left behind."""
-    scope: Scope | None = None
-    """Of the latest attempt."""
     evidence: dict[str, Any] | None = None
     """For the trace: which guard refused the call."""
 

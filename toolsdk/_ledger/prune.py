@@ -23,7 +23,10 @@ def prune(ledger: Ledger, seconds: float, *, dry_run: bool = False) -> list[str]
     sql = "SELECT id FROM toolsdk_runs WHERE updated <= ? AND pruned = 0 ORDER BY updated"
     idle = ledger.transact(lambda tx: tx.query(sql, (tx.now - seconds,)), "read")
     work = _is_finished if dry_run else _remove
-    return [run_id for (run_id,) in idle if ledger.transact(partial(work, run_id, seconds), "write")]
+    pruned = [run_id for (run_id,) in idle if ledger.transact(partial(work, run_id, seconds), "write")]
+    if pruned and not dry_run:
+        ledger.transact(Tx.leave_no_copy, "write")
+    return pruned
 
 
 def _is_finished(run_id: str, seconds: float, tx: Tx) -> bool:
@@ -54,7 +57,6 @@ def _remove(run_id: str, seconds: float, tx: Tx) -> bool:
     else:
         tx.query("DELETE FROM toolsdk_memos WHERE run_id = ?", (run_id,))
         tx.query("DELETE FROM toolsdk_runs WHERE id = ?", (run_id,))
-    tx.leave_no_copy()
     return True
 
 
@@ -63,13 +65,14 @@ def _thin_out(tx: Tx, effect: EffectRecord) -> bool:
     if effect.state not in STANDING and not effect.unproven:
         tx.query("DELETE FROM toolsdk_effects WHERE id = ?", (effect.id,))
         return False
+    effect.pruned = effect.state != "undo_unknown"  # That one's rollback has begun, and may have to be finished.
     if effect.state not in DOUBTFUL:
         effects.erase_secrets(tx, effect)
-        effect.pruned, effect.preview = True, None
+        effect.preview = None
         if not effect.keyed:
             effect.arguments = {"validated": {}, "given": {}, "opaque": [], "lost": list(effect.fingerprint)}
             effect.result, effect.cause, effect.heard = None, "", effect.heard or effect.state != "done"
-        tx.save_effect(effect)
+    tx.save_effect(effect)
     return True
 
 

@@ -74,6 +74,8 @@ class _Driver:
                 yield from self.journal.save()
         except Overtaken:
             halt = Halt("waiting", "Another process is working on this goal.")
+        if halt.status == "done" or self.journal.at.phase == "failed":
+            yield from in_run(self.session, self.journal.erase_secrets, "write")
         waiting = yield from in_run(self.session, lambda tx: tx.items_in(["waiting"], self.run.id), "read")
         latest = {attempt.step.name or "": attempt for attempt in self.journal.tried}
         results = {name: attempt.result for name, attempt in latest.items() if not attempt.undone}

@@ -11,8 +11,9 @@ from toolsdk._call.before.history import renew_delivery
 from toolsdk._call.state import CallState, Session
 from toolsdk._call.steps import Steps, in_run
 from toolsdk._data.digest import hashed
-from toolsdk._data.frozen import Freeze, FreezeReturned, thaw
+from toolsdk._data.frozen import Freeze, FreezeReturned, freeze, freeze_returned, thaw
 from toolsdk._data.plain import plain
+from toolsdk._data.secrets import mask, named_secrets
 from toolsdk._declare.checks import require
 from toolsdk._errors import near_match
 from toolsdk._ledger import results
@@ -20,6 +21,8 @@ from toolsdk._ledger.transaction import Tx
 from toolsdk._planning.plans import Attempt, Step
 from toolsdk._planning.references import target_of
 from toolsdk._results.variants import AnyResult, Found, data_of, marked, marks
+
+_FIXED_WORDS = ("kind", "code", "recovery")
 
 
 class Overtaken(Exception):
@@ -83,6 +86,20 @@ class Journal:
 
         yield from in_run(self.session, write)
         self._saved = position
+
+    def erase_secrets(self, tx: Tx) -> None:
+        """Once the goal has ended, no step can need a token that an earlier one gave, or an argument of its own."""
+        tx.run(self.session.id)
+        parts = [{name: thaw(entry[name]) for name in ("step", "result", "view")} for entry in self.entries]
+        known = named_secrets(parts)
+        for n, (entry, part) in enumerate(zip(self.entries, parts, strict=True)):
+            masked = mask(part, known)
+            masked["result"] |= {name: part["result"][name] for name in part["result"].keys() & _FIXED_WORDS}
+            masked["step"][::2] = part["step"][::2]  # Its tool and its name.
+            if masked != part:
+                frozen = {"step": freeze(masked["step"]), "result": freeze_returned(masked["result"])}
+                tx.remember(self.session.id, f"{self.name} {n}", entry | masked | frozen | {"whole": False})
+                tx.leave_no_copy()
 
     def note_undone(self, tx: Tx) -> None:
         for n, entry in enumerate(self.entries):

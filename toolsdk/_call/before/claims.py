@@ -81,9 +81,9 @@ def doubt(call: CallState) -> None:
     """The latest attempt may have been applied, or may yet be, by work that it left running."""
     from toolsdk._call.during.leftovers import left_running
 
-    assert call.claim is not None and call.scope is not None
+    assert call.claim is not None and call.claim.scope is not None
     call.claim.doubted = True
-    call.leftovers = left_running(call.scope, call.leftovers)
+    call.leftovers = left_running(call.claim.scope, call.leftovers)
 
 
 def may_have_applied(result: AnyResult) -> bool:

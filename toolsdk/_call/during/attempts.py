@@ -38,7 +38,9 @@ def attempt(
     call: CallState, fn: Callable[[], Any], fn_is_async: bool, read: Callable[..., AnyResult]
 ) -> Steps[AnyResult]:
     """Run `fn` once as this call, and make a result of what it returns, with `read`, or of what it raises."""
-    call.scope = scope = Scope(call.session, call, call.outer)
+    scope = Scope(call.session, call, call.outer)
+    if call.claim is not None:
+        call.claim.scope = scope
     call.raised = None
     try:
         raw = yield Invoke(fn, scope, fn_is_async, call.spec.timeout)

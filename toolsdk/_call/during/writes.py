@@ -16,7 +16,7 @@ from toolsdk._data.secrets import mask
 from toolsdk._ledger import effects, results
 from toolsdk._ledger.records import EffectRecord
 from toolsdk._ledger.transaction import Tx
-from toolsdk._results.variants import VARIANTS, AnyResult, Empty, Error, Found, changed
+from toolsdk._results.variants import VARIANTS, AnyResult, Empty, Error, Found, changed, marks
 
 RESEND_WINDOW = 23 * 3600.0  # Services commonly keep an idempotency key for 24 hours.
 
@@ -33,7 +33,8 @@ def send(call: CallState) -> Steps[AnyResult]:
         result = yield from run_body(call)
         if not isinstance(result, Found) and claims.may_have_applied(result):
             claims.doubt(call)
-        call.in_body = isinstance(result, Found)  # A signal just now must not make a success count as not sent.
+        # A signal just now must not make a success, or a refusal that nobody vouches for, count as not sent.
+        call.in_body = isinstance(result, Found) or marks(result).unproven
         if claim.doubted and not isinstance(result, Found) and (write.idempotent or write.verify):
             yield from claims.confirm(call)  # Other calls must know of the doubt while this one tries to end it.
         result = result if write.idempotent else (yield from _confirm(call, result))
