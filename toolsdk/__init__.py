@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from toolsdk._box.decorator import tool
 from toolsdk._call.state import current_call
-from toolsdk._declare.effects import Call, DryRunnable, Irreversible, ReadOnly, Reversible
 from toolsdk._declare.policy import Decision, Policy, Rule
+from toolsdk._declare.side_effects import Call, DryRunnable, Irreversible, ReadOnly, Reversible
 from toolsdk._declare.spec import Scored
 from toolsdk._errors import LedgerError, UsageError
 from toolsdk._ledger.records import Event, InboxItem

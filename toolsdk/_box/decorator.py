@@ -21,7 +21,7 @@ from toolsdk._call.state import SCOPE, BoundTool, CallState
 from toolsdk._call.steps import adrive, drive
 from toolsdk._declare.annotations import innermost
 from toolsdk._declare.checks import is_async
-from toolsdk._declare.effects import DryRunnable, Irreversible, ReadOnly, Reversible
+from toolsdk._declare.side_effects import DryRunnable, Irreversible, ReadOnly, Reversible
 from toolsdk._declare.spec import Options, ToolSpec
 from toolsdk._errors import UsageError
 from toolsdk._results.variants import Result

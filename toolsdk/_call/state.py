@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._data.copies import IMMUTABLE, copied
-from toolsdk._declare.effects import Call
 from toolsdk._declare.policy import DEFAULT_POLICY, Policy
+from toolsdk._declare.side_effects import Call
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._errors import UsageError
 from toolsdk._ledger.records import Fingerprint, ItemRecord, new_id

@@ -24,7 +24,7 @@ from toolsdk._ledger.records import Event
 from toolsdk._trace import explain as explaining
 from toolsdk._trace.page import write_page
 from toolsdk._trace.text import counted, moment, quoted
-from toolsdk._trace.wording import Entry, timeline
+from toolsdk._trace.timeline import Entry, timeline
 
 app = typer.Typer(
     help="See what an agent's tools did, and answer what waits for a person.",

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, final, get_args
 
 from toolsdk._data.digest import digest
 from toolsdk._declare.checks import names, require, require_hook
-from toolsdk._declare.effects import Hook
+from toolsdk._declare.side_effects import Hook
 from toolsdk._errors import near_match
 from toolsdk._results.variants import Recovery
 

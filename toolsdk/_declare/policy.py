@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, final
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator
 
 from toolsdk._declare.checks import names, require, require_hook
-from toolsdk._declare.effects import Call
+from toolsdk._declare.side_effects import Call
 from toolsdk._results.codes import Code, Tier
 from toolsdk._results.variants import MAX_CHARS
 

@@ -15,10 +15,10 @@ from typing_extensions import TypedDict
 
 from toolsdk._declare.annotations import EMPTY, innermost, missing_field, resolved_signature
 from toolsdk._declare.checks import is_async, is_number, names, require, require_hook
-from toolsdk._declare.effects import Call, Effect, ReadOnly, Write
 from toolsdk._declare.guards import After, Filled, Finished, Passed, Requirement
 from toolsdk._declare.parameters import Parameters
-from toolsdk._declare.returns import Returns, never_returns
+from toolsdk._declare.return_types import Returns, never_returns
+from toolsdk._declare.side_effects import Call, Effect, ReadOnly, Write
 from toolsdk._errors import near_match
 from toolsdk._results.codes import CODES, Code
 from toolsdk._results.variants import AnyResult, Error

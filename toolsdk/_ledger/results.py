@@ -6,7 +6,7 @@ from typing import Any
 
 from toolsdk._data.frozen import FreezeMasked, FreezeReturned, thaw
 from toolsdk._data.plain import plain
-from toolsdk._declare.returns import Returns
+from toolsdk._declare.return_types import Returns
 from toolsdk._results.variants import (
     AnyResult,
     Empty,

@@ -11,7 +11,7 @@ from typing import Any
 from toolsdk._data.plain import brief, shorten
 from toolsdk._ledger.records import Event
 from toolsdk._trace.finding import REMEDIES, Finding, Place
-from toolsdk._trace.wording import is_step
+from toolsdk._trace.timeline import is_step
 
 _DISTINCT = 50  # Past this many findings, further ones are counted with the first of their sort.
 _WRONG_CALL = ("invalid_arguments", "rejected", "internal", "invalid_output")

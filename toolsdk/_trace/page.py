@@ -16,7 +16,7 @@ from toolsdk._ledger.records import Event
 from toolsdk._trace.explain import Explainer
 from toolsdk._trace.finding import Finding
 from toolsdk._trace.text import counted, moment, quoted
-from toolsdk._trace.wording import STATES, Entry, timeline
+from toolsdk._trace.timeline import STATES, Entry, timeline
 
 _OVERVIEW = 200  # Steps and effects above the timeline, which has them all.
 _SECTION = 1000  # Events. Later sections start folded, so that a browser need not lay out a long run at once.

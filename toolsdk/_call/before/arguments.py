@@ -17,7 +17,7 @@ from toolsdk._data.plain import Plain, plain
 from toolsdk._data.secrets import MASK, SECRET_TYPES, Secrets, looks_secret, mask, named_secrets, secret_texts
 from toolsdk._declare.annotations import EMPTY, holds_secret
 from toolsdk._declare.parameters import Injection
-from toolsdk._declare.returns import adapter_for
+from toolsdk._declare.return_types import adapter_for
 from toolsdk._ledger.records import Fingerprint
 from toolsdk._results.fit import fit
 from toolsdk._results.variants import MAX_CHARS, Error

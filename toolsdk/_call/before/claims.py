@@ -17,7 +17,7 @@ from toolsdk._data.frozen import freeze_returned
 from toolsdk._data.log import log
 from toolsdk._data.plain import compact, plain
 from toolsdk._data.secrets import mask
-from toolsdk._declare.effects import Write
+from toolsdk._declare.side_effects import Write
 from toolsdk._errors import LedgerError
 from toolsdk._ledger import effects, processes, results
 from toolsdk._ledger.records import EffectRecord, new_id

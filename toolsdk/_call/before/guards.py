@@ -19,7 +19,7 @@ from toolsdk._data.plain import brief, plain, shorten
 from toolsdk._data.secrets import MASK, SECRET_TYPES, looks_secret
 from toolsdk._declare.annotations import outer_markers
 from toolsdk._declare.guards import After, Filled, Finished, From, Passed, Pinned, gate_id
-from toolsdk._declare.returns import adapter_for
+from toolsdk._declare.return_types import adapter_for
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._errors import near_match
 from toolsdk._ledger.effects import MONEY

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from toolsdk._call.before.identity import Entry, depth, own_slot, same, slots
 from toolsdk._call.state import CallState, Identity
 from toolsdk._data.digest import hashed
-from toolsdk._declare.effects import Write
+from toolsdk._declare.side_effects import Write
 from toolsdk._ledger import effects, leases, results
 from toolsdk._ledger.records import EffectRecord, RunRecord
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING
