@@ -117,7 +117,7 @@ def _remember(run: Run, name: str, value: Any) -> Steps[None]:
         memo = f"kept {hashed(name)}"
         if tx.memo(tx.run(run.id).id, memo) is not None:  # An adapter overwrites a note to be rid of its secrets.
             tx.leave_no_copy()
-        tx.remember(run.id, memo, plain(value))
+        tx.remember(run.id, {memo: plain(value)})
 
     return in_run(run._session, keep)
 

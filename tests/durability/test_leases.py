@@ -139,6 +139,7 @@ def test_many_leases_are_renewed_by_one_statement_that_takes_no_runs_lock(ledger
         renew(tx, effect_ids, *rest)
         if len(effect_ids) == 40:
             locked.extend(tx._runs)
+            tx.query("SELECT 1")  # The renewal goes out now, before the bodies end.
             all_at_once.set()
 
     @tool(effect=Irreversible(key="order"))

@@ -10,6 +10,7 @@ import pytest
 from tests.formats import identities
 from tests.formats.shop import FOLDER
 from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
+from toolsdk._ledger.stored import dump_record, load_record
 
 GOLDEN = json.loads((FOLDER / "identities.json").read_text())
 
@@ -35,7 +36,7 @@ def test_a_service_gets_the_same_idempotency_keys(stored):
 @pytest.mark.parametrize(("table", "record"), [("runs", RunRecord), ("effects", EffectRecord), ("inbox", ItemRecord)])
 def test_a_record_keeps_its_stored_fields_and_gives_new_ones_a_default(table, record):
     with contextlib.closing(sqlite3.connect(f"file:{FOLDER / 'format-1.db'}?immutable=1", uri=True)) as old:
-        released = set(json.loads(old.execute(f"SELECT data FROM toolsdk_{table}").fetchone()[0]))
-    fields = dataclasses.fields(record)
-    required = {each.name for each in fields if each.default is each.default_factory is dataclasses.MISSING}
-    assert required <= released <= {each.name for each in fields}
+        (released,) = old.execute(f"SELECT data FROM toolsdk_{table}").fetchone()
+    written = json.loads(dump_record(load_record(record, released)))
+    assert json.loads(released).items() <= written.items()
+    assert len(written) == len(dataclasses.fields(record))

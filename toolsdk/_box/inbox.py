@@ -12,8 +12,8 @@ from toolsdk._errors import UsageError
 from toolsdk._ledger import effects, items, results
 from toolsdk._ledger.database import Mode
 from toolsdk._ledger.ledger import Ledger
-from toolsdk._ledger.records import InboxItem, ItemKind, ItemRecord
-from toolsdk._ledger.states import CLAIMED
+from toolsdk._ledger.records import InboxItem, ItemRecord
+from toolsdk._ledger.states import CLAIMED, ItemKind
 from toolsdk._ledger.transaction import Tx
 from toolsdk._results.variants import Found
 
@@ -113,7 +113,7 @@ def _waiting(tx: Tx, item_id: str, kind: ItemKind, by: str) -> ItemRecord:
 def _decide(item_id: str, approved: bool, by: str, reason: str | None, tx: Tx) -> None:
     require(isinstance(reason, str | None), f"`reason` is text for the model to read, not {reason!r}.")
     item = _waiting(tx, item_id, "approval", by)
-    items.set_status(tx, item, "approved" if approved else "denied", by=by, text=reason)
+    items.decide(tx, item, approved, by, reason)
     items.person_answered(tx, tx.run(item.run_id), item.tool)
 
 
@@ -131,13 +131,13 @@ def _resolve(item_id: str, happened: bool, value: Any, by: str, tx: Tx) -> None:
     items.set_status(tx, item, "resolved", by=by, text="It happened." if happened else "It did not happen.")
     items.person_answered(tx, tx.run(item.run_id), item.tool)
     if not happened:
-        effect.bodies, effect.holders, effect.heard = [], {}, effect.heard or effect.state == "unknown"
+        effect.bodies, effect.holders, effect.reported = [], {}, effect.reported or effect.state == "unknown"
         effects.move(tx, effect, "refute", by=by)
     elif effect.state == "undo_unknown":
         effects.move(tx, effect, "undo_succeed", by=by)
     else:
         effect.result = results.store(Found(value, note=f"{by} confirmed that it happened.")) | {"typed_in": True}
-        effect.heard = False
+        effect.reported = False
         effects.move(tx, effect, "succeed", by=by)
 
 

@@ -24,7 +24,7 @@ from toolsdk._errors import LedgerError, near_match
 from toolsdk._ledger import effects, items, results
 from toolsdk._ledger.facts import read_checklist, write_checklist
 from toolsdk._ledger.records import Event, InboxItem
-from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING
+from toolsdk._ledger.states import CLAIMED, DOUBTFUL, OPEN_APPROVAL, STANDING
 from toolsdk._ledger.transaction import Tx
 from toolsdk._results.variants import Error, Result
 from toolsdk._trace.finding import Finding
@@ -239,7 +239,7 @@ class Run:
 
     def _progress(self, message_id: str | None, tx: Tx) -> None:
         run = tx.run(self.id)
-        if message_id is None or tx.remember_once(self.id, f"message {hashed(str(message_id))}"):
+        if message_id is None or tx.is_first_time(self.id, f"message {hashed(str(message_id))}"):
             items.new_turn(tx, run)
 
     def _effects(self) -> Steps[list[EffectInfo]]:
@@ -250,7 +250,7 @@ class Run:
         effects.lapse_all(tx, self.id)
         items.lapse_all(tx, self.id)
         lines = [item for item, done in read_checklist(tx, self.id).items() if not done]
-        for item in tx.items_in(items.OPEN_APPROVAL, self.id):
+        for item in tx.items_in(OPEN_APPROVAL, self.id):
             if item.kind == "approval":
                 state = "waits for approval" if item.status == "waiting" else "is approved and has not run"
                 lines.append(f"{item.tool} {brief(thaw(item.args))} {state} ({item.id})")

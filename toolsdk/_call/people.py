@@ -61,11 +61,11 @@ def ask(session: Session, question: str) -> Steps[str | None]:
 def _find_or_open(run_id: str, question: str, tx: Tx) -> tuple[ItemRecord, bool]:
     """An answer stands until it has been heard and the user has spoken again."""
     run, slot = tx.run(run_id), hashed(["question", question])
-    for item in tx.items_in_slot(run_id, slot, 1):
-        if item.status == "answered" and item.heard_in_turn is None:
-            item.heard_in_turn = run.turn
+    for item in tx.items_in_slots(run_id, {slot: 1}):
+        if item.status == "answered" and item.reported_in_turn is None:
+            item.reported_in_turn = run.turn
             tx.save_item(item)
-        if item.status == "waiting" or item.heard_in_turn == run.turn:
+        if item.status == "waiting" or item.reported_in_turn == run.turn:
             return item, False
     return items.open_item(tx, ItemRecord(run_id, "question", question, slot=slot)), True
 
@@ -107,16 +107,13 @@ def _record(
         reviews["changes"] = 0 if status == "PASS" else reviews["changes"] + (status == "CHANGES_REQUESTED")
         if status == "CHANGES_REQUESTED" and reviews["changes"] > gate.revisions:
             status = "REPLAN_REQUIRED"
-        tx.remember(run_id, name, [status, reason])
+        tx.remember(run_id, {name: [status, reason]})
         run.note_news()
     else:
         said = f"raised {describe(answer)}" if isinstance(answer, Exception) else f"gave {brief(answer)}, no verdict"
         status, reason = "NOT_VERIFIABLE", mask(f"The auditor {said}.", known)
-    tx.remember(
-        run_id,
-        f"gate {identity}",
-        reviews | {"latest": [status, reason], "passed": reviews["passed"] or status == "PASS"},
-    )
+    reviews |= {"latest": [status, reason], "passed": reviews["passed"] or status == "PASS"}
+    tx.remember(run_id, {f"gate {identity}": reviews})
     data = {"gate": gate.name, "version": str(gate.version), "artifact": shown, "status": status, "reason": reason}
     tx.emit(run_id, "review", None, data | {"stored": bool(stored)})
 

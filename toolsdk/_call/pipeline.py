@@ -209,7 +209,7 @@ def _without_ledger(call: CallState, error: LedgerError) -> Steps[AnyResult]:
     log("%s", error)
     result: AnyResult = Error("unavailable", f"{call.spec.name} did not run. {error}", maybe_applied=False)
     if call.claim is not None:  # The commit may have gone through unanswered.
-        call.run.ledger.later(claims.ending(call, result, heard=True))
+        call.run.ledger.later(claims.ending(call, result, reported=True))
     elif call.spec.reads and call.args is not None and not (call.spec.is_guarded or call.policy.rules):
         result = yield from run_without_claim(call)
     return record.without_ledger(call, present(call, result))

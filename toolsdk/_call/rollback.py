@@ -22,7 +22,7 @@ from toolsdk._declare.checks import is_async
 from toolsdk._errors import LedgerError, UsageError
 from toolsdk._ledger import effects, items, results
 from toolsdk._ledger.records import EffectRecord
-from toolsdk._ledger.states import STANDING
+from toolsdk._ledger.states import OPEN_APPROVAL, STANDING
 from toolsdk._ledger.transaction import Tx
 from toolsdk._results.variants import AnyResult, Error, Found, marks
 
@@ -86,7 +86,7 @@ def roll_back(session: Session, keep: Collection[str]) -> Steps[Rollback]:
 
 def _begin(run_id: str, keep: Collection[str], tx: Tx) -> list[EffectRecord]:
     tx.emit(run_id, "rollback", None, {})
-    for item in tx.items_in(items.OPEN_APPROVAL, run_id):
+    for item in tx.items_in(OPEN_APPROVAL, run_id):
         if item.kind == "approval":
             items.set_status(tx, item, "void", text="The run was rolled back.")
     effects.lapse_all(tx, run_id)
@@ -149,10 +149,10 @@ def _undo(session: Session, listed: EffectRecord) -> Steps[tuple[str, str]]:
             if call.in_body:
                 claims.doubt(call)
             cut_short = Error("internal", f"It was interrupted by {describe(signal)}")
-            yield from eventually(call, claims.ending(call, cut_short, heard=True), signal)
+            yield from eventually(call, claims.ending(call, cut_short, reported=True), signal)
         raise
     else:
-        yield from eventually(call, claims.ending(call, result, heard=True))
+        yield from eventually(call, claims.ending(call, result, reported=True))
     finally:
         claims.release(call)
     if isinstance(result, Found):

@@ -7,14 +7,15 @@ from toolsdk._data.visible import safe
 
 
 def log(message: str, *values: object, error: BaseException | None = None, known: tuple[str, ...] = ()) -> None:
-    """A warning, with the traceback of `error`. `known` are the secrets that it may quote."""
+    """A warning, with the traceback of `error`. `known` are the secrets that it or the `values` may quote."""
     import logging
     import traceback
 
     logger = logging.getLogger("toolsdk")
     if not logger.isEnabledFor(logging.WARNING):
         return
-    record = logger.makeRecord(logger.name, logging.WARNING, __file__, 0, message, values, None)
+    masked = tuple(each if isinstance(each, int) else mask(str(each), known) for each in values)
+    record = logger.makeRecord(logger.name, logging.WARNING, __file__, 0, message, masked, None)
     if error is not None:
         parts = traceback.format_exception(error)
         record.exc_text = "".join(_readable(mask(part, known)) for part in parts).rstrip("\n")

@@ -6,20 +6,25 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 T = TypeVar("T")
+Rows = list[tuple[Any, ...]]
 
 Mode = Literal["read", "write", "durable"]
-"""A `write` survives the death of the process. A `durable` one waits for the disk, and survives a power cut too."""
+"""A `read` takes no lock, so each of its statements may see a later state. A `write` survives the death of the process.
+A `durable` one waits for the disk, and survives a power cut too."""
 
 PATIENCE = 10.0
 """Seconds to wait for a lock or a connection before the ledger counts as unavailable."""
 
 
 class Connection(Protocol):
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
         """Run one statement, with `?` for each parameter."""
 
-    def change(self, sql: str, parameters: Sequence[Any]) -> int:
-        """Run one statement, and count the rows that it changed."""
+    def send(self, sql: str, parameters: Sequence[Any] = (), then: Callable[[Rows], object] | None = None) -> None:
+        """Run one statement in its turn, which may be with the next query or the commit. `then` is given its rows."""
+
+    def await_answers(self) -> None:
+        """Return once every `then` has been called."""
 
     def leave_no_copy(self) -> None:
         """What this transaction overwrites held a secret, which should not stay behind in a log."""

@@ -6,7 +6,7 @@ from decimal import Context, Decimal
 from typing import Any
 
 from toolsdk._data.frozen import freeze, thaw
-from toolsdk._data.secrets import mask, mask_text, named_secrets
+from toolsdk._data.secrets import mask, named_secrets
 from toolsdk._ledger import items, leases, processes
 from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING, TRANSITIONS, Move
@@ -16,41 +16,20 @@ MONEY = Context(prec=200)  # The application's own decimal context must not roun
 
 
 def move(tx: Tx, effect: EffectRecord, how: Move, why: str = "", **details: Any) -> None:
-    run, before = tx.run(effect.run_id), effect.state
+    before = effect.state
     effect.state = after = TRANSITIONS[before, how]
     effect.changed_at = tx.now
-    run.moves += 1
     effect.process = leases.this_process() if how == "claim" else ""
+    _count_in_run(tx, effect, how, stood=before in STANDING)
+    _erase_what_is_spent(tx, effect)
+    fields = {"effect": effect.id, "move": how, "state": after} | details | ({"why": why} if why else {})
     if after in DOUBTFUL:
-        effect.cause = mask_text(why)
-    if effect.cost != "0" and (before in STANDING) != (after in STANDING):
-        spend(run, Decimal(effect.cost if after in STANDING else f"-{effect.cost}"))
-    if how in ("succeed", "doubt", "hand_back", "undo_succeed", "undo_doubt"):
-        run.writes += 1
-        effect.mark = run.mark
-    if how in ("succeed", "hand_back", "undo_succeed"):
-        run.end_era()
-    if how == "succeed":
-        items.reset_failures(tx, run)
-    if how == "succeed" and effect.keyed:
-        items.withdraw_all(tx, effect.slot)
-    if effect.needs_secrets is not None and after not in effect.needs_secrets:
-        erase_secrets(tx, effect)
-    if after == "undone":  # Nothing replays it now, and its value may hold a secret.
-        if mask(effect.result) != effect.result:
-            tx.leave_no_copy()
-        effect.result = None
-    details |= {"why": mask_text(why)} if why else {}
-    details |= {"hint": effect.hint} if effect.hint and after in DOUBTFUL else {}
-    position = tx.emit(run.id, "effect", effect.tool, {"effect": effect.id, "move": how, "state": after} | details)
+        effect.cause = mask(why, tx.secrets)
+        fields |= {"hint": effect.hint} if effect.hint else {}
+    position = tx.emit(effect.run_id, "effect", effect.tool, fields)
     if how == "claim":
         effect.position = position
-    if after in DOUBTFUL and effect.item_id is None:
-        effect.item_id = _ask_for_outcome(tx, effect).id
-    elif after not in (*DOUBTFUL, "running") and effect.item_id is not None:
-        if (item := tx.item(effect.item_id)) and item.status == "waiting":
-            items.set_status(tx, item, "closed")
-        effect.item_id = None
+    _keep_item_in_step(tx, effect)
     tx.save_effect(effect)
 
 
@@ -115,17 +94,40 @@ def seconds_to_settle(tx: Tx, effect: EffectRecord) -> float:
     return max(effect.settle - (tx.now - quiet_since), 0.0)
 
 
-def _ask_for_outcome(tx: Tx, effect: EffectRecord) -> ItemRecord:
-    what = "the undo of this call" if effect.state == "undo_unknown" else "this call"
-    arguments = effect.arguments["validated"]
-    known = named_secrets(thaw(arguments))
-    item = ItemRecord(
-        effect.run_id,
-        "outcome",
-        f"Did {what} happen? {effect.cause}".strip(),
-        effect.tool,
-        items.for_people(arguments, known),
-        items.for_people(effect.preview, known),
-        effect_id=effect.id,
-    )
-    return items.open_item(tx, item, effect=effect.id)
+def _count_in_run(tx: Tx, effect: EffectRecord, how: Move, *, stood: bool) -> None:
+    run, stands = tx.run(effect.run_id), effect.state in STANDING
+    run.moves += 1
+    if effect.cost != "0" and stood != stands:
+        spend(run, Decimal(effect.cost if stands else f"-{effect.cost}"))
+    if how in ("succeed", "doubt", "hand_back", "undo_succeed", "undo_doubt"):
+        run.writes += 1
+        effect.mark = run.mark
+    if how in ("succeed", "hand_back", "undo_succeed"):
+        run.reset_loop_counts()
+    if how == "succeed":
+        items.reset_failures(tx, run)
+        if effect.keyed:
+            items.withdraw_all(tx, effect.slot)
+
+
+def _erase_what_is_spent(tx: Tx, effect: EffectRecord) -> None:
+    if effect.needs_secrets is not None and effect.state not in effect.needs_secrets:
+        erase_secrets(tx, effect)
+    if effect.state == "undone":  # Nothing replays it now, and its value may hold a secret.
+        if mask(effect.result) != effect.result:
+            tx.leave_no_copy()
+        effect.result = None
+
+
+def _keep_item_in_step(tx: Tx, effect: EffectRecord) -> None:
+    """A person is asked about an effect for as long as it is in doubt, which includes a resend."""
+    if effect.state in DOUBTFUL and effect.item_id is None:
+        what = "the undo of this call" if effect.state == "undo_unknown" else "this call"
+        question = f"Did {what} happen? {effect.cause}".strip()
+        shown = effect.tool, effect.arguments["validated"], effect.preview
+        asked = ItemRecord(effect.run_id, "outcome", question, *shown, effect_id=effect.id)
+        effect.item_id = items.open_item(tx, asked, effect=effect.id).id
+    elif effect.state not in (*DOUBTFUL, "running") and effect.item_id is not None:
+        if (item := tx.item(effect.item_id)) and item.status == "waiting":
+            items.set_status(tx, item, "closed")
+        effect.item_id = None

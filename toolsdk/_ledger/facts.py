@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from toolsdk._data.digest import hashed
-from toolsdk._data.secrets import mask
+from toolsdk._ledger import memos
 from toolsdk._ledger.transaction import Tx
 
 
 def read_facts(tx: Tx, run_id: str) -> dict[str, Any]:
-    return tx.memo(run_id, "facts") or {}
+    return tx.memo(run_id, memos.FACTS) or {}
 
 
 def write_facts(tx: Tx, run_id: str, changes: Mapping[str, Any], removed: Iterable[str] = ()) -> None:
@@ -19,23 +19,23 @@ def write_facts(tx: Tx, run_id: str, changes: Mapping[str, Any], removed: Iterab
     new = {name: value for name, value in changes.items() if name not in facts or hashed(facts[name]) != hashed(value)}
     gone = [name for name in removed if name in facts]
     if new or gone:
-        tx.remember(run_id, "facts", {name: value for name, value in (facts | new).items() if name not in gone})
-        tx.emit(run_id, "facts", None, {"set": mask(new), "removed": gone})
+        tx.remember(run_id, {memos.FACTS: {name: value for name, value in (facts | new).items() if name not in gone}})
+        tx.emit(run_id, "facts", None, {"set": new, "removed": gone})
         run.note_news()
 
 
 def read_checklist(tx: Tx, run_id: str) -> dict[str, bool]:
     """Each item, and whether it is done."""
-    return tx.memo(run_id, "checklist") or {}
+    return tx.memo(run_id, memos.CHECKLIST) or {}
 
 
 def write_checklist(tx: Tx, run_id: str, checklist: dict[str, bool]) -> None:
     run, before = tx.run(run_id), read_checklist(tx, run_id)
     if checklist != before:
-        tx.remember(run_id, "checklist", checklist)
+        tx.remember(run_id, {memos.CHECKLIST: checklist})
         still_open = [item for item, done in checklist.items() if not done]
         run.open_items = len(still_open)
         finished = [item for item, done in checklist.items() if done and not before.get(item)]
-        tx.emit(run_id, "checklist", None, mask({"open": still_open, "done": finished}))
+        tx.emit(run_id, "checklist", None, {"open": still_open, "done": finished})
         if finished:
             run.note_news()

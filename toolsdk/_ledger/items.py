@@ -5,31 +5,30 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from toolsdk._data.frozen import freeze, thaw
+from toolsdk._data.frozen import thaw
 from toolsdk._data.plain import plain
-from toolsdk._data.secrets import mask, mask_text, named_secrets
-from toolsdk._ledger.records import ItemRecord, ItemStatus, RunRecord
+from toolsdk._data.secrets import mask
+from toolsdk._ledger.records import ItemRecord, RunRecord
+from toolsdk._ledger.redaction import Masked, for_approver, without_echoes
+from toolsdk._ledger.states import ITEM_MOVES, OPEN_APPROVAL, ItemStatus
 from toolsdk._ledger.transaction import Tx
-
-OPEN_APPROVAL = ("waiting", "approved")
-
-
-def for_people(frozen: Any, known: tuple[str, ...] = ()) -> Any:
-    """Masked, and still frozen, so that an approval hook gets decimals and dates as such.
-
-    An approver is shown the echo of a secret argument in another, or a model could hide a recipient as a password.
-    """
-    return freeze(mask(thaw(frozen), known, narrow=True))
 
 
 def open_item(tx: Tx, item: ItemRecord, **details: Any) -> ItemRecord:
-    item.reason, item.created = mask_text(item.reason), tx.now
-    item.position = _emit(tx, item, reason=item.reason, **details)
+    """Mask a new item, and put it in the inbox. Its `args` and `preview` are frozen."""
+    if item.kind == "approval":
+        item.args, item.preview = for_approver(item.args, item.preview)
+    else:
+        item.args, item.preview = without_echoes(item.args, item.preview, item.args)
+    item.reason, item.created = mask(item.reason, tx.secrets), tx.now
+    item.position = _emit(tx, item, reason=Masked(item.reason), **details)
     tx.save_item(item)
     return item
 
 
 def set_status(tx: Tx, item: ItemRecord, status: ItemStatus, *, by: str | None = None, text: str | None = None) -> None:
+    if status not in ITEM_MOVES.get((item.kind, item.status), ()):
+        raise RuntimeError(f"The {item.kind} {item.id} is {item.status}, and so cannot become {status}.")
     item.status = status
     item.by = by or item.by
     item.answer = item.answer if text is None else text
@@ -37,11 +36,17 @@ def set_status(tx: Tx, item: ItemRecord, status: ItemStatus, *, by: str | None =
         item.expires = tx.now + item.ttl
     if status not in OPEN_APPROVAL and item.arguments:  # Nothing can be resumed from it now, and nobody decides.
         if item.arguments["validated"] != item.args:
-            item.args, item.preview = _without_echoes(item)
+            item.args, item.preview = _lasting_form(item)
             tx.leave_no_copy()
         item.arguments = {}
-    _emit(tx, item, by=item.by, **({"text": mask_text(text)} if text else {}))
+    _emit(tx, item, by=item.by, **({"text": text} if text else {}))
     tx.save_item(item)
+
+
+def decide(tx: Tx, item: ItemRecord, approved: bool, by: str | None, reason: str | None) -> None:
+    """Record a decision on a waiting approval. A yes that needs a name and has none leaves it waiting."""
+    if not approved or (by and by.strip()) or not item.needs_name:
+        set_status(tx, item, "approved" if approved else "denied", by=by, text=reason)
 
 
 def is_overdue(tx: Tx, item: ItemRecord) -> bool:
@@ -81,7 +86,7 @@ def reset_failures(tx: Tx, run: RunRecord) -> None:
 
 def person_answered(tx: Tx, run: RunRecord, tool: str | None) -> None:
     run.failures.pop(tool or "", None)
-    run.end_era()
+    run.reset_loop_counts()
     if run.stopped:
         run.stopped, run.calls = None, 0
         close_questions(tx, run, lambda question: question["about"] == "stopped")
@@ -90,7 +95,7 @@ def person_answered(tx: Tx, run: RunRecord, tool: str | None) -> None:
 def new_turn(tx: Tx, run: RunRecord) -> None:
     run.turn += 1
     run.moves += 1
-    run.spoken += 1
+    run.human_inputs += 1
     tx.emit(run.id, "progress", None, {})
     person_answered(tx, run, None)
     reset_failures(tx, run)
@@ -101,7 +106,7 @@ def answer_question(tx: Tx, item: ItemRecord, text: str, by: str | None) -> None
     run = tx.run(item.run_id)
     set_status(tx, item, "answered", by=by, text=text)
     close_questions(tx, run, lambda question: question["id"] == item.id)
-    run.spoken += 1
+    run.human_inputs += 1
     person_answered(tx, run, item.tool)
 
 
@@ -116,17 +121,16 @@ def _locked(tx: Tx, found: list[ItemRecord]) -> list[ItemRecord]:
     return [item for each in sorted(found, key=lambda each: each.run_id) if (item := tx.item(each.id))]
 
 
-def _without_echoes(item: ItemRecord) -> tuple[Any, Any]:
+def _lasting_form(item: ItemRecord) -> tuple[Any, Any]:
     """The arguments and the preview, for what outlasts the decision."""
     if not item.arguments or item.arguments["validated"] == item.args:
         return item.args, item.preview
-    known = named_secrets(thaw(item.arguments["validated"]))
-    return for_people(item.args, known), for_people(item.preview, known)
+    return without_echoes(item.args, item.preview, item.arguments["validated"])
 
 
 def _emit(tx: Tx, item: ItemRecord, **details: Any) -> int:
-    data = {"item": item.id, "status": item.status} | details
+    fields = {"item": item.id, "status": item.status} | details
     if item.status in ("waiting", "approved", "denied"):  # An auditor must see what the approver saw.
-        args, preview = _without_echoes(item)
-        data |= {"args": plain(thaw(args)), "preview": plain(thaw(preview)), "repeat": bool(item.repeats)}
-    return tx.emit(item.run_id, item.kind, item.tool, data)
+        args, preview = (Masked(plain(thaw(frozen))) for frozen in _lasting_form(item))
+        fields |= {"args": args, "preview": preview, "repeat": bool(item.repeats)}
+    return tx.emit(item.run_id, item.kind, item.tool, fields)

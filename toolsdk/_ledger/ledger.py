@@ -108,7 +108,7 @@ class Ledger:
         def within(connection: Connection) -> tuple[T, list[Event]]:
             if mode == "durable":
                 schema.require_same(connection, self.database, self._stamp)
-            tx = Tx(connection, connection.now() if self.clock is SYSTEM_CLOCK else self.clock.now())
+            tx = Tx(connection, self.clock, writes=mode != "read")
             result = work(tx)
             if mode != "read":
                 tx.save_runs()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from toolsdk._errors import LedgerError
 from toolsdk._ledger.ledger import Ledger
+from toolsdk._ledger.records import RunRecord
+from toolsdk._ledger.stored import load_record
 from toolsdk._ledger.transaction import Tx
 
 
@@ -37,15 +37,12 @@ def summaries(ledger: Ledger, ids: list[str]) -> Iterator[RunSummary]:
         FROM toolsdk_runs AS runs WHERE id = ? AND pruned = 0"""
 
     def read(tx: Tx) -> list[RunSummary]:
-        return [
-            RunSummary(run_id, (run := json.loads(data))["created"], updated, calls, events, waiting, run["stopped"])
-            for run_id in page
-            for updated, data, calls, events, waiting in tx.query(sql, (run_id,))
-        ]
+        found = []
+        for updated, data, *counts in (row for run_id in page for row in tx.query(sql, (run_id,))):
+            run, (calls, events, waiting) = load_record(RunRecord, data), counts
+            found.append(RunSummary(run.id, run.created, updated, calls, events, waiting, run.stopped))
+        return found
 
     for start in range(0, len(ids), 100):
         page = ids[start : start + 100]
-        try:
-            yield from ledger.transact(read, "read")
-        except (ValueError, KeyError) as error:
-            raise LedgerError(f"The ledger is corrupt: a run's record cannot be read ({error}).") from error
+        yield from ledger.transact(read, "read")

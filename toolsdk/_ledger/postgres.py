@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from toolsdk._data.secrets import mask_text
 from toolsdk._errors import LedgerError
-from toolsdk._ledger.database import PATIENCE, Connection, Mode
+from toolsdk._ledger.database import PATIENCE, Connection, Mode, Rows
 
 try:
     import psycopg
@@ -28,17 +28,15 @@ _POOL_SIZE = 8
 _NETWORK = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 # A pooler in transaction mode gives each transaction another session, which lacks the statements prepared before.
 _SESSION = {"autocommit": True, "prepare_threshold": None, "client_encoding": "utf8"}
-# The timeouts free a run whose host vanished in the middle of a transaction.
-_BEGIN = """
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL lock_timeout = '{:g}s';
-    SET LOCAL idle_in_transaction_session_timeout = '60s';
+# The timeouts free a run whose host vanished in the middle of a transaction. A server that waits for more than its
+# own disk, such as a standby, goes on doing so.
+_SETTINGS = """
+    SELECT extract(epoch FROM clock_timestamp())::float8,
+        set_config('lock_timeout', '{patience:g}s', true),
+        set_config('idle_in_transaction_session_timeout', '60s', true),
+        set_config('synchronous_commit', {commit}, true)
 """
-_WAIT_FOR_DISK = """
-    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
-"""
-_DO_NOT_WAIT = "SET LOCAL synchronous_commit = off;"
-_NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
+_WAIT_FOR_DISK = "coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')"
 
 
 class Postgres:
@@ -61,7 +59,7 @@ class Postgres:
                 pool = self._pool()
                 with pool.connection() as connection:
                     transaction = _Transaction(connection, mode, locks)
-                    return work(transaction)
+                    return transaction.carry_out(work)
             except _WouldDeadlock:
                 continue
             except psycopg.Error as error:
@@ -70,7 +68,8 @@ class Postgres:
                 if pool is not None and (lost or isinstance(error, psycopg.errors.ReadOnlySqlTransaction)):
                     self._discard(pool)
                 # Work that has begun is not done again: its commit may have gone through unanswered.
-                if not (lost and reconnects and pool is not None and transaction is None):
+                has_begun = transaction is not None and transaction.has_begun
+                if not (lost and reconnects and pool is not None) or has_begun:
                     cause = mask_text(" ".join(str(error).split()))
                     raise LedgerError(f"The ledger at {self.name} cannot be used: {cause}.") from error
                 reconnects = 0 if isinstance(error, PoolTimeout | _NoAnswer) else reconnects - 1
@@ -132,23 +131,47 @@ class _WouldDeadlock(Exception):
 
 
 class _Transaction:
+    """Statements wait until an answer is needed, and then go out together in one pipeline.
+
+    They stay separate statements, so a load that follows a lock sees all that was committed before the lock.
+    """
+
     def __init__(self, connection: psycopg.Connection[Any], mode: Mode, locks: set[str]) -> None:
-        self._connection, self._wanted = connection, locks
+        self._connection, self._wanted, self._writes = connection, locks, mode != "read"
+        self._settings = _SETTINGS.format(patience=PATIENCE, commit=_WAIT_FOR_DISK if mode == "durable" else "'off'")
         self._held: set[str] = set()
-        durability = _WAIT_FOR_DISK if mode == "durable" else _DO_NOT_WAIT
-        cursor = connection.execute(_BEGIN.format(PATIENCE) + durability + _NOW)
-        while cursor.nextset():
-            pass
-        self._now: float = cursor.fetchall()[0][0]
-        for name in sorted(locks):
-            self.lock(name)
+        self._unsent: list[tuple[str, Sequence[Any], Callable[[Rows], object] | None]] = []
+        self._now = 0.0
+        self.has_begun = False
 
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        cursor = self._connection.execute(sql.replace("?", "%s"), parameters)
-        return cursor.fetchall() if cursor.description else []
+    def carry_out(self, work: Callable[[Connection], T]) -> T:
+        try:
+            for name in sorted(self._wanted):
+                self.lock(name)
+            result = work(self)
+            if self._writes:
+                if not self.has_begun:  # A dead connection is found out while it is still safe to try again.
+                    self._send_all()
+                self.await_answers()
+                self.send("COMMIT")
+                self._send_all()
+            return result
+        finally:
+            if self._connection.pgconn.pipeline_status:  # A signal struck, and the pool could not reset it.
+                self._connection.close()
 
-    def change(self, sql: str, parameters: Sequence[Any]) -> int:
-        return self._connection.execute(sql.replace("?", "%s"), parameters).rowcount
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
+        rows: Rows = []
+        self.send(sql, parameters, rows.extend)
+        self._send_all()
+        return rows
+
+    def send(self, sql: str, parameters: Sequence[Any] = (), then: Callable[[Rows], object] | None = None) -> None:
+        self._unsent.append((sql.replace("?", "%s"), parameters, then))
+
+    def await_answers(self) -> None:
+        if any(then is not None for _, _, then in self._unsent):
+            self._send_all()
 
     def leave_no_copy(self) -> None:
         """The server's own vacuum removes old rows."""
@@ -159,18 +182,36 @@ class _Transaction:
             return
         self._wanted.add(name)
         if name > max(self._held, default=""):
-            self.query("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (f"toolsdk {name}",))
+            self.send("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (f"toolsdk {name}",))
         elif not self.query("SELECT pg_try_advisory_xact_lock(hashtextextended(?, 0))", (f"toolsdk {name}",))[0][0]:
             raise _WouldDeadlock
         self._held.add(name)
 
     def now(self) -> float:
+        if not self.has_begun:
+            self._send_all()
         return self._now
 
     def has_table(self, name: str) -> bool:
         # A query on the catalogue sees a table that was made while this transaction waited for its lock.
         sql = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY(current_schemas(false))"
         return bool(self.query(sql, (name,)))
+
+    def _send_all(self) -> None:
+        """A read opens no transaction, which would take a trip to end, so each of its trips has the settings."""
+        statements, self._unsent = self._unsent, []
+        execute, settings = self._connection.execute, None
+        with self._connection.pipeline():
+            if self._writes and not self.has_begun:
+                execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+            if not (self._writes and self.has_begun):
+                settings = execute(self._settings)
+            answers = [(execute(sql, parameters), then) for sql, parameters, then in statements]
+        if settings is not None and not self.has_begun:
+            self._now, self.has_begun = settings.fetchall()[0][0], True
+        for cursor, then in answers:
+            if then is not None:
+                then(cursor.fetchall() if cursor.description else [])
 
 
 def _close(pools: dict[int, ConnectionPool[Any]]) -> None:

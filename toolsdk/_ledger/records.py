@@ -1,19 +1,15 @@
-"""What the ledger holds. A record is stored as the JSON of its fields, so a new field needs a default."""
+"""What the ledger holds. The `stored` module says under which names."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, TypeAlias, final
 
 from toolsdk._data.frozen import thaw
-from toolsdk._ledger.states import State
+from toolsdk._ledger.states import ItemKind, ItemStatus, State
 
 Fingerprint: TypeAlias = dict[str, list[str]]
-ItemKind = Literal["approval", "outcome", "question"]
-ItemStatus = Literal[
-    "waiting", "approved", "denied", "used", "replaced", "void", "lapsed", "resolved", "answered", "closed"
-]
 
 
 def new_id() -> str:
@@ -31,8 +27,8 @@ class RunRecord:
     events: int = 0
     turn: int = 0
     """How often `progress()` was called."""
-    spoken: int = 0
-    """How often a person has spoken: a turn or an answer."""
+    human_inputs: int = 0
+    """Its turns, and the answers that people have given."""
     writes: int = 0
     """Declared or not: a tool with no effect may have written too."""
     undeclared: list[str] = field(default_factory=list)
@@ -45,12 +41,12 @@ class RunRecord:
     failures: dict[str, dict[str, Any]] = field(default_factory=dict)
     questions: dict[str, dict[str, Any]] = field(default_factory=dict)
     answers: list[str] = field(default_factory=list)
-    """What people have answered and the model has not heard."""
+    """What people have answered and the model has not been told."""
     calls: int = 0
     open_items: int = 0
     """Of the checklist."""
-    era: int = 0
-    """Repeats are counted within one era, which a write or a turn ends."""
+    loop_resets: int = 0
+    """A write or a turn adds one, and repeats from before that no longer count."""
     idle: int = 0
     idle_since_nudge: int | None = None
     idle_reply: str | None = None
@@ -67,9 +63,9 @@ class RunRecord:
     def note_news(self) -> None:
         self.idle, self.idle_since_nudge = 0, None
 
-    def end_era(self) -> None:
+    def reset_loop_counts(self) -> None:
         self.note_news()
-        self.era += 1
+        self.loop_resets += 1
         self.barred = {}
 
 
@@ -113,8 +109,9 @@ class EffectRecord:
     """It failed in that every request was refused. Nobody has vouched that the body did nothing else."""
     declines: int = 0
     """How often a service has given it a refusal that it may give again for the same idempotency key."""
-    heard: bool = True
-    heard_at: float = 0.0
+    reported: bool = True
+    """A caller has been given its outcome."""
+    reported_at: float = 0.0
     awaited: bool = False
     """A concurrent twin was told to come back for the result."""
     shared: bool = False
@@ -147,7 +144,8 @@ class ItemRecord:
     created: float = 0.0
     by: str | None = None
     answer: str | None = None
-    heard_in_turn: int | None = None
+    reported_in_turn: int | None = None
+    """When the caller was first told of the denial or the answer."""
     effect_id: str | None = None
     fingerprint: Fingerprint = field(default_factory=dict)
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -162,6 +160,11 @@ class ItemRecord:
     repeats: list[str] = field(default_factory=list)
     """The effects that this call may be a repeat of."""
     after_denial: bool = False
+
+    @property
+    def needs_name(self) -> bool:
+        """Whether only a yes that names who gave it counts."""
+        return bool(self.repeats) or self.after_denial
 
     def public(self) -> InboxItem:
         args, preview, repeat = thaw(self.args), thaw(self.preview), bool(self.repeats)

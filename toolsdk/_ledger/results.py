@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
 from toolsdk._data.frozen import FreezeMasked, FreezeReturned, thaw
 from toolsdk._data.plain import plain
-from toolsdk._declare.return_types import Returns
 from toolsdk._results.variants import (
     AnyResult,
     Empty,
@@ -26,6 +25,12 @@ _VARIANTS: dict[str, type[AnyResult]] = {
     "low_confidence": LowConfidence,
 }
 _CONTENT = ("value", "note", "reason", "scope", "message", "guess")
+
+
+class Returns(Protocol):
+    """A tool's declared type, which gives a stored value its class back."""
+
+    def restore(self, stored: Any, /, *, typed_in: bool) -> Any: ...
 
 
 def store(result: AnyResult, secrets: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -8,8 +8,10 @@ from __future__ import annotations
 from typing import Any
 
 from toolsdk._errors import LedgerError
-from toolsdk._ledger.database import Connection, Database
+from toolsdk._ledger.database import Connection, Database, Rows
 from toolsdk._ledger.records import new_id
+
+_STAMP = "SELECT * FROM toolsdk_format"
 
 MIGRATIONS: list[list[str]] = [
     [
@@ -55,16 +57,23 @@ def prepare(database: Database, *, create: bool) -> tuple[Any, ...]:
 
 def require_same(connection: Connection, database: Database, stamp: tuple[Any, ...]) -> None:
     """Since this process opened it, another may have migrated the ledger, or made a new one in its place."""
-    if connection.query("SELECT * FROM toolsdk_format") != [stamp] and _stamp(connection, database) != stamp:
-        raise LedgerError(
-            f"The ledger at {database.name} is not the one that this process opened, so it does not know of its "
-            "writes. Put that one back, or restart the program if the change was meant."
-        )
+
+    def check(rows: Rows) -> None:
+        if _supported(rows, database) != stamp:
+            raise LedgerError(
+                f"The ledger at {database.name} is not the one that this process opened, so it does not know of its "
+                "writes. Put that one back, or restart the program if the change was meant."
+            )
+
+    connection.send(_STAMP, (), check)
 
 
 def _stamp(connection: Connection, database: Database) -> tuple[Any, ...]:
     """The format's version, and then the ledger's own id."""
-    rows = connection.query("SELECT * FROM toolsdk_format") if connection.has_table("toolsdk_format") else []
+    return _supported(connection.query(_STAMP) if connection.has_table("toolsdk_format") else [], database)
+
+
+def _supported(rows: Rows, database: Database) -> tuple[Any, ...]:
     stamp = rows[0] if rows else (0,)
     if stamp[0] > len(MIGRATIONS):
         raise LedgerError(

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from toolsdk._errors import LedgerError
 from toolsdk._ledger import file_locks
-from toolsdk._ledger.database import PATIENCE, Connection, Mode
+from toolsdk._ledger.database import PATIENCE, Connection, Mode, Rows
 
 T = TypeVar("T")
 MEMORY = ":memory:"
@@ -68,13 +68,18 @@ class Sqlite:
             except RuntimeError:
                 pass
 
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        assert self._connection is not None
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
+        if self._connection is None:  # A new connection would be outside the transaction.
+            raise sqlite3.OperationalError("the connection was closed")
         return self._connection.execute(sql, parameters).fetchall()
 
-    def change(self, sql: str, parameters: Sequence[Any]) -> int:
-        assert self._connection is not None
-        return self._connection.execute(sql, parameters).rowcount
+    def send(self, sql: str, parameters: Sequence[Any] = (), then: Callable[[Rows], object] | None = None) -> None:
+        rows = self.query(sql, parameters)
+        if then is not None:
+            then(rows)
+
+    def await_answers(self) -> None:
+        """SQLite has answered each statement at once."""
 
     def leave_no_copy(self) -> None:
         self._log_holds_secret = True

@@ -1,7 +1,8 @@
-"""The life of an effect. Every change of state goes through this table.
+"""The lives of an effect and of an inbox item. Every change of state goes through these tables.
 
-The rule behind it: an effect that started and did not report back is unknown, never failed. Only a success, a
-`verify` hook or a person leads out of `unknown`; sending it again leads back there unless it succeeds.
+The rule behind the first: an effect that started and did not report back is unknown, never failed. Only a
+success, a `verify` hook or a person leads out of `unknown`; sending it again leads back there unless it
+succeeds.
 """
 
 from __future__ import annotations
@@ -47,3 +48,17 @@ CLAIMED: tuple[State, ...] = ("running", "undoing")
 DOUBTFUL: tuple[State, ...] = ("unknown", "undo_unknown")
 STANDING: tuple[State, ...] = (*CLAIMED, *DOUBTFUL, "done", "unconfirmed")
 """The effect is, or may be, in the world: it holds its key and its cost."""
+
+ItemKind = Literal["approval", "outcome", "question"]
+ItemStatus = Literal[
+    "waiting", "approved", "denied", "used", "replaced", "void", "lapsed", "resolved", "answered", "closed"
+]
+
+ITEM_MOVES: dict[tuple[ItemKind, ItemStatus], tuple[ItemStatus, ...]] = {
+    ("approval", "waiting"): ("approved", "denied", "replaced", "void", "lapsed"),
+    ("approval", "approved"): ("used", "replaced", "void"),
+    ("approval", "used"): ("approved",),  # A resumed call met an outage, and gives its approval back.
+    ("outcome", "waiting"): ("resolved", "closed"),
+    ("question", "waiting"): ("answered", "closed"),
+}
+OPEN_APPROVAL: tuple[ItemStatus, ...] = ("waiting", "approved")

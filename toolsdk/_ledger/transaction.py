@@ -2,152 +2,189 @@
 
 A run's records change only under that run's lock, which `run()` takes. Loading an effect or an item in order to
 change it therefore locks its run first. A business key has a lock of its own, taken before any run's.
+
+Each load is a round trip to a server, so the loads take many names at once. A write costs no trip of its own.
 """
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from pydantic_core import from_json, to_json
-
-from toolsdk._errors import LedgerError
-from toolsdk._ledger.database import Connection
+from toolsdk._clock import SYSTEM_CLOCK, Clock
+from toolsdk._ledger.database import Connection, Rows
 from toolsdk._ledger.records import EffectRecord, Event, ItemRecord, RunRecord
+from toolsdk._ledger.redaction import for_trace
+from toolsdk._ledger.stored import dump, dump_record, load, load_record
 
-T = TypeVar("T")
 ALL = 2**62
+_MOST_NAMES = 300  # At three values each, they stay within the 999 that an old SQLite takes in one statement.
+_EFFECTS = "SELECT data, renewed_until FROM toolsdk_effects WHERE"
+_ITEMS = "SELECT data FROM toolsdk_inbox WHERE"
+_NEWEST = "ORDER BY position DESC LIMIT ?"
+
+
+class WouldWrite(Exception):
+    """A transaction that only reads, and so holds no lock, has found something to change."""
 
 
 class Tx:
-    def __init__(self, connection: Connection, now: float) -> None:
+    secrets: tuple[str, ...] = ()
+    """The texts to mask in all that this transaction writes to the trace and the inbox."""
+
+    def __init__(self, connection: Connection, clock: Clock, *, writes: bool) -> None:
         self.query = connection.query
-        self.lock = connection.lock
-        self._connection = connection
-        self.now = now
         self.events: list[Event] = []
+        self._connection, self._writes = connection, writes
+        self._now = None if clock is SYSTEM_CLOCK else clock.now()
         self._runs: dict[str, tuple[RunRecord, str | None]] = {}
+
+    @property
+    def now(self) -> float:
+        """It stands still for the whole transaction."""
+        if self._now is None:
+            self._now = self._connection.now()
+        return self._now
+
+    def lock(self, name: str) -> None:
+        if self._writes:
+            self._connection.lock(name)
+
+    def write(self, sql: str, values: Sequence[Any]) -> None:
+        if not self._writes:
+            raise WouldWrite
+        self._connection.send(sql, values)
+
+    def leave_no_copy(self) -> None:
+        self._connection.leave_no_copy()
 
     def run(self, run_id: str) -> RunRecord:
         """The run's counters, locked. They are saved at the end if they changed."""
         if run_id not in self._runs:
             self.lock(f"run {run_id}")
-            rows = self.query("SELECT data FROM toolsdk_runs WHERE id = ?", (run_id,))
-            stored = rows[0][0] if rows else None
-            self._runs[run_id] = _record(RunRecord, stored) if stored else RunRecord(run_id, created=self.now), stored
+            if rows := self.query("SELECT data FROM toolsdk_runs WHERE id = ?", (run_id,)):
+                self._runs[run_id] = load_record(RunRecord, rows[0][0]), rows[0][0]
+            else:
+                self._runs[run_id] = RunRecord(run_id, created=self.now), None
         return self._runs[run_id][0]
 
     def save_runs(self) -> None:
         for run, stored in self._runs.values():
-            data = _dump(vars(run))
+            data = dump_record(run)
             if stored is None:
-                self.query("INSERT INTO toolsdk_runs VALUES (?, ?, ?, 0)", (run.id, self.now, data))
+                self.write("INSERT INTO toolsdk_runs VALUES (?, ?, ?, 0)", (run.id, self.now, data))
             elif data != stored:
                 sql = "UPDATE toolsdk_runs SET updated = ?, data = ?, pruned = 0 WHERE id = ?"
-                self.query(sql, (self.now, data, run.id))
+                self.write(sql, (self.now, data, run.id))
             self._runs[run.id] = run, data
 
-    def leave_no_copy(self) -> None:
-        self._connection.leave_no_copy()
-
-    def emit(self, run_id: str, kind: str, tool: str | None, data: dict[str, Any]) -> int:
-        """Append to the trace, and give the event's number. `data` must be JSON, and masked."""
+    def emit(self, run_id: str, kind: str, tool: str | None, fields: dict[str, Any]) -> int:
+        """Mask JSON data, append it to the trace, and give the event's number."""
         run = self.run(run_id)
         run.events += 1
-        row = (run_id, run.events, self.now, kind, tool, _dump(data))
-        self.query("INSERT INTO toolsdk_events VALUES (?, ?, ?, ?, ?, ?)", row)
-        self.events.append(Event(run_id, run.events, self.now, kind, tool, data))
-        return run.events
+        event = Event(run_id, run.events, self.now, kind, tool, for_trace(fields, self.secrets))
+        row = (run_id, event.seq, event.at, kind, tool, dump(event.data))
+        self.write("INSERT INTO toolsdk_events VALUES (?, ?, ?, ?, ?, ?)", row)
+        self.events.append(event)
+        return event.seq
 
     def trace(self, run_id: str, after: int, limit: int) -> list[Event]:
-        sql = "SELECT seq, at, kind, tool, data FROM toolsdk_events WHERE run_id = ? AND seq > ? ORDER BY seq LIMIT ?"
-        rows = self.query(sql, (run_id, after, limit))
-        return [Event(run_id, seq, at, kind, tool, _load(data)) for seq, at, kind, tool, data in rows]
+        sql = "SELECT seq, at, kind, tool, data FROM toolsdk_events WHERE run_id = ? AND seq > ?"
+        rows = self.query(f"{sql} ORDER BY seq LIMIT ?", (run_id, after, limit))
+        return [Event(run_id, seq, at, kind, tool, load(data)) for seq, at, kind, tool, data in rows]
 
     def memo(self, run_id: str, name: str) -> Any:
-        """A memo is what a run remembers under a name, found by index however long the run is."""
         rows = self.query("SELECT data FROM toolsdk_memos WHERE run_id = ? AND name = ?", (run_id, name))
-        return _load(rows[0][0]) if rows else None
+        return load(rows[0][0]) if rows else None
 
-    def remember(self, run_id: str, name: str, data: Any) -> None:
-        self.query(
-            "INSERT INTO toolsdk_memos VALUES (?, ?, ?) ON CONFLICT (run_id, name) DO UPDATE SET data = excluded.data",
-            (run_id, name, _dump(data)),
-        )
+    def memos(self, run_id: str, names: Iterable[str]) -> dict[str, Any]:
+        """Those of these memos that exist."""
+        sql = "SELECT name, data FROM toolsdk_memos WHERE run_id = ? AND"
+        found = self._query_all((f"{sql} {_among('name', part)}", (run_id, *part)) for part in _parts(names))
+        return {name: load(data) for rows in found for name, data in rows}
 
-    def remember_once(self, run_id: str, name: str, data: Any = 1) -> bool:
-        """Whether the memo is new. An old one stays as it is."""
-        sql = "INSERT INTO toolsdk_memos VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-        return bool(self._connection.change(sql, (run_id, name, _dump(data))))
+    def memos_around(self, run_id: str, prefix: str, name: str, limit: int) -> list[Any]:
+        """The memos under `prefix` whose names sort nearest to `name`, up to `limit` on each side."""
+        sql = "SELECT data FROM toolsdk_memos WHERE run_id = ? AND name >= ? AND name < ? ORDER BY name"
+        after = f"{sql} ASC LIMIT ?", (run_id, name, prefix + "\x7f", limit)
+        before = f"{sql} DESC LIMIT ?", (run_id, prefix, name, limit)
+        return [load(data) for rows in self._query_all([after, before]) for (data,) in rows]
 
-    def memos_around(self, run_id: str, prefix: str, rest: str, limit: int) -> list[Any]:
-        """The memos under `prefix` whose names sort nearest to `prefix + rest`, up to `limit` on each side."""
-        sql = "SELECT data FROM toolsdk_memos WHERE run_id = ? AND name >= ? AND name < ? ORDER BY name {} LIMIT ?"
-        rows = self.query(sql.format("ASC"), (run_id, prefix + rest, prefix + "\x7f", limit))
-        rows += self.query(sql.format("DESC"), (run_id, prefix, prefix + rest, limit))
-        return [_load(data) for (data,) in rows]
+    def remember(self, run_id: str, memos: Mapping[str, Any]) -> None:
+        replace = "ON CONFLICT (run_id, name) DO UPDATE SET data = excluded.data"
+        for names in _parts(memos):
+            rows = ", ".join(["(?, ?, ?)"] * len(names))
+            values = [value for name in names for value in (run_id, name, dump(memos[name]))]
+            self.write(f"INSERT INTO toolsdk_memos VALUES {rows} {replace}", values)
+
+    def is_first_time(self, run_id: str, name: str) -> bool:
+        """True only for the first transaction that asks under this name."""
+        self.run(run_id)
+        if is_first := self.memo(run_id, name) is None:
+            self.remember(run_id, {name: 1})
+        return is_first
 
     def effect(self, effect_id: str) -> EffectRecord | None:
-        while found := self._effects("id = ?", (effect_id,)):
-            if found[0].run_id in self._runs:
+        while found := _effects(self.query(f"{_EFFECTS} id = ?", (effect_id,))):
+            if self._had_locked(found):
                 return found[0]
-            self.run(found[0].run_id)
         return None
 
-    def effects_in_slot(self, slot: str, limit: int) -> list[EffectRecord]:
-        """The newest ones, and behind them the newest that is done, however many were undone since."""
-        found = self._effects("slot = ? ORDER BY position DESC LIMIT ?", (slot, limit))
-        if len(found) == limit and all(effect.state != "done" for effect in found):
-            found += self._effects("slot = ? AND state = 'done' ORDER BY position DESC LIMIT 1", (slot,))
-        unlocked = {effect.run_id for effect in found} - self._runs.keys()
-        for run_id in sorted(unlocked):
-            self.run(run_id)
-        return self.effects_in_slot(slot, limit) if unlocked else found
+    def effects_in_slots(self, limits: Mapping[str, int], after: int = -1) -> list[EffectRecord]:
+        """Each slot's newest ones, and behind them its newest that is done, however many were undone since."""
+        loads = [(f"{_EFFECTS} slot = ? AND position > ? {_NEWEST}", (slot, after, n)) for slot, n in limits.items()]
+        found = []
+        for (slot, limit), rows in zip(limits.items(), self._query_all(loads), strict=True):
+            newest = _effects(rows)
+            if len(newest) == limit and all(effect.state != "done" for effect in newest):
+                newest += _effects(self.query(f"{_EFFECTS} slot = ? AND state = 'done' {_NEWEST}", (slot, 1)))
+            found += newest
+        return found if self._had_locked(found) else self.effects_in_slots(limits, after)
 
     def effects_in(self, states: Sequence[str], run_id: str | None, limit: int = ALL) -> list[EffectRecord]:
         """Newest first. Their runs are not locked."""
-        where, values = _within("state", states, run_id)
-        return self._effects(f"{where} ORDER BY position DESC LIMIT ?", (*values, limit))
+        where, values = _in_run("state", states, run_id)
+        return _effects(self.query(f"{_EFFECTS} {where} {_NEWEST}", (*values, limit)))
 
     def latest_effects(self, states: Sequence[str], run_id: str, limit: int) -> list[EffectRecord]:
         """Newest first. One state at a time, so that the index gives the order and a long run costs no more."""
-        found = [effect for state in states for effect in self.effects_in([state], run_id, limit)]
-        return sorted(found, key=lambda effect: -effect.position)[:limit]
+        sql = f"{_EFFECTS} state = ? AND run_id = ? {_NEWEST}"
+        found = self._query_all((sql, (state, run_id, limit)) for state in states)
+        effects = [effect for rows in found for effect in _effects(rows)]
+        return sorted(effects, key=lambda effect: -effect.position)[:limit]
 
     def doubtful_effects(self, run_id: str, tool: str, process: str, limit: int) -> list[EffectRecord]:
         """The tool's effects that are unknown, or claimed by another process, which may have crashed."""
         where = "state IN ('running', 'unknown') AND run_id = ? AND tool = ? AND process <> ?"
-        return self._effects(f"{where} LIMIT ?", (run_id, tool, process, limit))
+        return _effects(self.query(f"{_EFFECTS} {where} LIMIT ?", (run_id, tool, process, limit)))
 
     def save_effect(self, effect: EffectRecord) -> None:
-        columns = (effect.id, effect.run_id, effect.slot, effect.state, effect.position, int(effect.keyed), effect.tool)
-        self.query(
+        columns = (effect.id, effect.run_id, effect.slot, effect.state, effect.position, int(effect.keyed))
+        self.write(
             """INSERT INTO toolsdk_effects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO UPDATE SET
             run_id = excluded.run_id, slot = excluded.slot, state = excluded.state, position = excluded.position,
             keyed = excluded.keyed, process = excluded.process, data = excluded.data""",
-            (*columns, effect.process, _dump(vars(effect))),
+            (*columns, effect.tool, effect.process, dump_record(effect)),
         )
 
     def renew(self, effect_ids: Sequence[str], lease: float, skip_locked: str) -> None:
         """Leases have a column of their own, so one statement renews hundreds and waits for no run's lock."""
-        for start in range(0, len(effect_ids), 500):
-            where, values = _within("id", effect_ids[start : start + 500], None)
-            chosen = f"SELECT id FROM toolsdk_effects WHERE {where} {skip_locked}"
-            self.query(
-                f"UPDATE toolsdk_effects SET renewed_until = ? WHERE id IN ({chosen})", (self.now + lease, *values)
-            )
+        for part in _parts(effect_ids):
+            chosen = f"SELECT id FROM toolsdk_effects WHERE {_among('id', part)} {skip_locked}"
+            sql = f"UPDATE toolsdk_effects SET renewed_until = ? WHERE id IN ({chosen})"
+            self.write(sql, (self.now + lease, *part))
 
     def item(self, item_id: str) -> ItemRecord | None:
         while found := self._items("id = ?", (item_id,)):
-            if found[0].run_id in self._runs:
+            if self._had_locked(found):
                 return found[0]
-            self.run(found[0].run_id)
         return None
 
-    def items_in_slot(self, run_id: str, slot: str, limit: int) -> list[ItemRecord]:
-        """Newest first."""
-        return self._items("run_id = ? AND slot = ? ORDER BY position DESC LIMIT ?", (run_id, slot, limit))
+    def items_in_slots(self, run_id: str, limits: Mapping[str, int], after: int = -1) -> list[ItemRecord]:
+        """Each slot's newest ones."""
+        sql = f"{_ITEMS} run_id = ? AND slot = ? AND position > ? {_NEWEST}"
+        found = self._query_all((sql, (run_id, slot, after, limit)) for slot, limit in limits.items())
+        return [load_record(ItemRecord, data) for rows in found for (data,) in rows]
 
     def waiting_in_slot(self, slot: str) -> list[ItemRecord]:
         """In all runs. They are not locked."""
@@ -155,57 +192,57 @@ class Tx:
 
     def items_in(self, statuses: Sequence[str], run_id: str | None) -> list[ItemRecord]:
         """Oldest first. Their runs are not locked."""
-        return sorted(self._items(*_within("status", statuses, run_id)), key=lambda item: (item.created, item.position))
+        found = self._items(*_in_run("status", statuses, run_id))
+        return sorted(found, key=lambda item: (item.created, item.position))
 
     def items_of(self, run_id: str) -> list[ItemRecord]:
         """Oldest first."""
         return self._items("run_id = ? ORDER BY position", (run_id,))
 
     def save_item(self, item: ItemRecord) -> None:
-        self.query(
+        self.write(
             """INSERT INTO toolsdk_inbox VALUES (?, ?, ?, ?, ?, ?)
             ON CONFLICT (id) DO UPDATE SET status = excluded.status, data = excluded.data""",
-            (item.id, item.run_id, item.slot, item.status, item.position, _dump(vars(item))),
+            (item.id, item.run_id, item.slot, item.status, item.position, dump_record(item)),
         )
 
-    def _effects(self, where: str, values: Sequence[Any]) -> list[EffectRecord]:
-        found = []
-        for data, renewed_until in self.query(f"SELECT data, renewed_until FROM toolsdk_effects WHERE {where}", values):
-            found.append(effect := _record(EffectRecord, data))
-            effect.lease_until = max(effect.lease_until, renewed_until)
+    def _items(self, where: str, values: Sequence[Any]) -> list[ItemRecord]:
+        return [load_record(ItemRecord, data) for (data,) in self.query(f"{_ITEMS} {where}", values)]
+
+    def _had_locked(self, records: Sequence[EffectRecord | ItemRecord]) -> bool:
+        """Lock the runs of these records. False if one was not locked before, so that they must be loaded again."""
+        unlocked = {record.run_id for record in records} - self._runs.keys() if self._writes else ()
+        for run_id in sorted(unlocked):
+            self.run(run_id)
+        return not unlocked
+
+    def _query_all(self, loads: Iterable[tuple[str, Sequence[Any]]]) -> list[Rows]:
+        """The rows of each, in one round trip."""
+        found: list[Rows] = []
+        for sql, values in loads:
+            self._connection.send(sql, values, found.append)
+        self._connection.await_answers()
         return found
 
-    def _items(self, where: str, values: Sequence[Any]) -> list[ItemRecord]:
-        return [
-            _record(ItemRecord, data) for (data,) in self.query(f"SELECT data FROM toolsdk_inbox WHERE {where}", values)
-        ]
+
+def _effects(rows: Rows) -> list[EffectRecord]:
+    found = []
+    for data, renewed_until in rows:
+        found.append(effect := load_record(EffectRecord, data))
+        effect.lease_until = max(effect.lease_until, renewed_until)
+    return found
 
 
-def _within(column: str, values: Sequence[str], run_id: str | None) -> tuple[str, Sequence[Any]]:
-    where = f"{column} IN ({', '.join('?' * len(values))})"
+def _parts(names: Iterable[str]) -> Iterator[list[str]]:
+    every = list(names)
+    for start in range(0, len(every), _MOST_NAMES):
+        yield every[start : start + _MOST_NAMES]
+
+
+def _among(column: str, values: Sequence[str]) -> str:
+    return f"{column} IN ({', '.join('?' * len(values))})"
+
+
+def _in_run(column: str, values: Sequence[str], run_id: str | None) -> tuple[str, Sequence[Any]]:
+    where = _among(column, values)
     return (where, values) if run_id is None else (f"{where} AND run_id = ?", (*values, run_id))
-
-
-def _dump(data: Any) -> str:
-    try:
-        return to_json(data).decode("ascii")
-    except ValueError:  # Too deep, or not ASCII, which every database encoding takes once it is escaped.
-        return json.dumps(data, separators=(",", ":"))
-
-
-def _record(kind: Callable[..., T], text: str) -> T:
-    try:
-        return kind(**_load(text))
-    except TypeError as error:
-        raise LedgerError(f"The ledger is corrupt: one of its records has the wrong fields ({error}).") from error
-
-
-def _load(text: str) -> Any:
-    try:
-        return from_json(text)
-    except (ValueError, TypeError):
-        pass
-    try:
-        return json.loads(text)
-    except (ValueError, TypeError) as error:
-        raise LedgerError(f"The ledger is corrupt: one of its records is not JSON ({error}).") from error

@@ -81,8 +81,8 @@ class Journal:
             if (tx.memo(self.session.id, self.name) or self._saved) != self._saved:
                 raise Overtaken
             for n in range(self._saved["attempts"], self.at.attempts):
-                tx.remember(self.session.id, f"{self.name} {n}", self.entries[n])
-            tx.remember(self.session.id, self.name, position)
+                tx.remember(self.session.id, {f"{self.name} {n}": self.entries[n]})
+            tx.remember(self.session.id, {self.name: position})
 
         yield from in_run(self.session, write)
         self._saved = position
@@ -98,7 +98,7 @@ class Journal:
             masked["step"][::2] = part["step"][::2]  # Its tool and its name.
             if masked != part:
                 frozen = {"step": freeze(masked["step"]), "result": freeze_returned(masked["result"])}
-                tx.remember(self.session.id, f"{self.name} {n}", entry | masked | frozen | {"whole": False})
+                tx.remember(self.session.id, {f"{self.name} {n}": entry | masked | frozen | {"whole": False}})
                 tx.leave_no_copy()
 
     def note_undone(self, tx: Tx) -> None:

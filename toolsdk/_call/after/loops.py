@@ -57,7 +57,7 @@ def observe(tx: Tx, call: CallState, result: AnyResult, content: Any) -> Loop | 
     if call.spec.polls or (policy.max_repeats is None and policy.max_stall is None):
         return None
     if _wrote(tx, call, result):
-        run.end_era()
+        run.reset_loop_counts()
         return None
     unseen, repeats = _count(tx, run, call, result, content)
     if unseen and isinstance(result, Found) and (call.spec.write is not None or not run.open_items):
@@ -110,7 +110,7 @@ def _wrote(tx: Tx, call: CallState, result: AnyResult) -> bool:
         return call.claim is not None and (isinstance(result, Found) or (call.claim.doubted and not call.resends))
     if call.spec.reads or isinstance(result, Error):
         return False
-    return tx.remember_once(call.run.id, f"tried {hashed([call.spec.name, call.data])}")
+    return tx.is_first_time(call.run.id, f"tried {hashed([call.spec.name, call.data])}")
 
 
 def _count(tx: Tx, run: RunRecord, call: CallState, result: AnyResult, content: Any) -> tuple[bool, int]:
@@ -123,9 +123,9 @@ def _count(tx: Tx, run: RunRecord, call: CallState, result: AnyResult, content: 
     else:
         name = f"result {hashed([like, _folded(result.message if isinstance(result, Error) else result.reason)])}"
     era, calls = tx.memo(run.id, name) or (None, [])
-    calls = [each for each in calls[-_REMEMBERED:] if era == run.era and each[1] > tx.now - WINDOW]
-    tx.remember(run.id, name, [run.era, [*calls, [like, tx.now]]])
-    return era != run.era, 1 + sum(each[0] == like for each in calls)
+    calls = [each for each in calls[-_REMEMBERED:] if era == run.loop_resets and each[1] > tx.now - WINDOW]
+    tx.remember(run.id, {name: [run.loop_resets, [*calls, [like, tx.now]]]})
+    return era != run.loop_resets, 1 + sum(each[0] == like for each in calls)
 
 
 def _folded(data: Any) -> Any:

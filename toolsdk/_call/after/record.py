@@ -47,7 +47,7 @@ class _Prepared(NamedTuple):
 
 
 def conclude(call: CallState, result: AnyResult) -> Steps[AnyResult]:
-    ending = claims.ending(call, result, heard=not call.resumed) if call.claim else None
+    ending = claims.ending(call, result, reported=not call.resumed) if call.claim else None
     if call.claim and call.claim.doubted and not isinstance(result, Found) and not _is_repeatable(call):
         result = Error("outcome_unknown", f"It is not known whether {call.spec.name} happened. {result}")
     prepared = _prepare(call, result)
@@ -83,7 +83,7 @@ def interruption(call: CallState, signal: BaseException) -> Callable[[Tx], objec
             claims.doubt(call)
         cut_short = Error("internal", f"It was interrupted by {describe(signal)}", maybe_applied=claim.doubted)
         result = cut_short if claim.result is None else claim.result
-        ending = claims.ending(call, result, heard=not isinstance(result, Found), returned=False)
+        ending = claims.ending(call, result, reported=not isinstance(result, Found), returned=False)
     effect_id = claim.effect_id if claim is not None and claim.recorded else None if claim else call.delivers
     data = {"call": call.ref, "args": call.shown, "by": type(signal).__name__}
 
@@ -91,7 +91,7 @@ def interruption(call: CallState, signal: BaseException) -> Callable[[Tx], objec
         if ending is not None:
             ending(tx)
         elif effect_id and (effect := tx.effect(effect_id)) and effect.state == "done" and effect.run_id == call.run.id:
-            effect.heard = False
+            effect.reported = False
             tx.run(call.run.id).moves += 1
             tx.save_effect(effect)
         tx.run(call.run.id).answers[:0] = call.answers
@@ -188,7 +188,7 @@ def _remember(
     if is_found:
         sightings.record_success(tx, call, effect.id if effect else None)
     if call.is_known:
-        tx.remember(run.id, f"last {call.spec.name}", prepared.stored | {"recovery": advice and vars(advice)})
+        tx.remember(run.id, {f"last {call.spec.name}": prepared.stored | {"recovery": advice and vars(advice)}})
 
 
 def _note_undeclared(tx: Tx, call: CallState) -> None:
@@ -203,16 +203,16 @@ def _unasked_outcome(tx: Tx, call: CallState, result: AnyResult) -> ItemRecord |
     """The item of an unknown outcome, the first time that a call meets it. After a crash, that is a later call."""
     is_unknown = isinstance(result, Error) and result.code == "outcome_unknown"
     item_id = result.recovery.inbox_id if is_unknown and result.recovery and call.policy.ask else None
-    return tx.item(item_id) if item_id and tx.remember_once(call.run.id, f"put {item_id}") else None
+    return tx.item(item_id) if item_id and tx.is_first_time(call.run.id, f"put {item_id}") else None
 
 
 def _deliver(tx: Tx, call: CallState) -> EffectRecord | None:
     effect = tx.effect(call.delivers) if call.delivers else None
     if effect is not None and not call.resumed:
         history.note_delivery(tx, call, effect.id)
-        if (effect.awaited or not effect.heard) and effect.run_id == call.run.id:
-            effect.mark = effect.mark if effect.heard else tx.run(call.run.id).mark
-            effect.heard, effect.awaited, effect.heard_at = True, False, tx.now
+        if (effect.awaited or not effect.reported) and effect.run_id == call.run.id:
+            effect.mark = effect.mark if effect.reported else tx.run(call.run.id).mark
+            effect.reported, effect.awaited, effect.reported_at = True, False, tx.now
             tx.save_effect(effect)
     return effect
 

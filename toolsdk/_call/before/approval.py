@@ -17,12 +17,11 @@ from toolsdk._data.digest import digest
 from toolsdk._data.frozen import freeze_returned, thaw
 from toolsdk._data.log import log
 from toolsdk._data.plain import brief, plain
-from toolsdk._data.secrets import Secrets, mask, named_secrets
+from toolsdk._data.secrets import mask
 from toolsdk._declare.policy import Decision, Rule, Ruling
 from toolsdk._ledger import items
-from toolsdk._ledger.items import OPEN_APPROVAL
 from toolsdk._ledger.records import EffectRecord, ItemRecord
-from toolsdk._ledger.states import STANDING
+from toolsdk._ledger.states import OPEN_APPROVAL, STANDING
 from toolsdk._ledger.transaction import Tx
 from toolsdk._results.variants import AnyResult, Error, Found, Recovery, changed
 
@@ -110,7 +109,7 @@ def check(tx: Tx, call: CallState, ruled: Ruled, repeats: tuple[str, ...]) -> It
     run, latest = tx.run(call.run.id), _latest_item(tx, call)
     if call.resumes is not None and not (latest and latest.status in OPEN_APPROVAL):
         return Error("denied", "The approval of this call no longer stands, so it did not run.")
-    if latest is not None and latest.status == "denied" and latest.heard_in_turn in (None, run.turn):
+    if latest is not None and latest.status == "denied" and latest.reported_in_turn in (None, run.turn):
         return _denial(tx, call, latest)
     after_denial = latest is not None and latest.status != "used" and (latest.status == "denied" or latest.after_denial)
     current = latest if latest is not None and latest.status in OPEN_APPROVAL else None
@@ -170,7 +169,7 @@ def give_back(tx: Tx, call: CallState, effect: EffectRecord) -> None:
     assert call.claim is not None
     if (item := tx.item(call.claim.approval_id or "")) is None or effect.called_off:
         return
-    effect.heard = True
+    effect.reported = True
     tx.save_effect(effect)
     if history.may_be_half_done(effect):
         _open(tx, call, [_why_a_repeat(tx, call, (effect.id,))], repeats=[effect.id])
@@ -209,8 +208,8 @@ def _record_decision(item_id: str, decision: Decision | None, tx: Tx, call: Call
 
 
 def _denial(tx: Tx, call: CallState, item: ItemRecord) -> Error:
-    if item.heard_in_turn is None and not call.probing:
-        item.heard_in_turn = tx.run(item.run_id).turn
+    if item.reported_in_turn is None and not call.probing:
+        item.reported_in_turn = tx.run(item.run_id).turn
         tx.save_item(item)
     who, why = f" by {item.by}" if item.by else "", f" The reason: {item.answer}" if item.answer else ""
     return Error("denied", f"This call was denied{who} and did not run.{why}")
@@ -221,7 +220,7 @@ def _latest_item(tx: Tx, call: CallState) -> ItemRecord | None:
     assert call.identity is not None
     run, mine = tx.run(call.run.id), []
     where = call.identity.key_slots or [*slots(run, call), *call.identity.blank_slots]
-    for item in [each for slot in where for each in tx.items_in_slot(run.id, slot, depth(call))]:
+    for item in tx.items_in_slots(run.id, dict.fromkeys(where, depth(call))):
         items.lapse(tx, item)
         if same(item.fingerprint, call.identity):
             mine.append(item)
@@ -248,13 +247,6 @@ def _change(tx: Tx, call: CallState, item: ItemRecord, repeats: tuple[str, ...])
     if not set(repeats) <= set(item.repeats) or (item.status == "waiting" and item.repeats and not repeats):
         return "The run's other effects have changed since approval was asked for."
     return None
-
-
-def _echoes(frozen: Any) -> tuple[str, ...]:
-    """The secrets to hide in a preview. A model chooses what it calls a password, so only single words count."""
-    given = thaw(frozen)
-    visible = str(mask(given, narrow=True))
-    return Secrets(each for each in named_secrets(given) if len(each.split()) == 1 and each not in visible)
 
 
 def _preview_digest(call: CallState) -> str:
@@ -288,8 +280,8 @@ def _open(tx: Tx, call: CallState, reasons: list[str], **details: Any) -> ItemRe
         "approval",
         mask(" ".join(filter(None, [*reasons, call.preview_gap])), known),
         tool,
-        items.for_people(stored["validated"]),
-        items.for_people(freeze_returned(call.preview, arguments.secrets(call)), _echoes(stored["validated"])),
+        stored["validated"],
+        freeze_returned(call.preview, arguments.secrets(call)),
         slot=call.identity.key_slot or own_slot(run, call),
         fingerprint=call.identity.fingerprint,
         arguments=stored,
@@ -299,5 +291,5 @@ def _open(tx: Tx, call: CallState, reasons: list[str], **details: Any) -> ItemRe
         lapses=tx.now + call.policy.request_ttl,
         **details,
     )
-    tx.remember(run.id, f"asked {tool}", [each.id for each in (*still_open[-8:], item)])
+    tx.remember(run.id, {f"asked {tool}": [each.id for each in (*still_open[-8:], item)]})
     return items.open_item(tx, item, call=call.ref)

@@ -98,7 +98,7 @@ class Ending:
     call: CallState
     how: Move | None
     stored: dict[str, Any] | None
-    heard: bool
+    reported: bool
     exited: bool
     why: str = ""
     hint: str = ""
@@ -122,7 +122,7 @@ class Ending:
         if how is not None and counts and (effect.state, how) in TRANSITIONS:
             effect.hint = self.hint
             if call.role != "undo":
-                effect.result, effect.heard, effect.unproven = self.stored, self.heard, self.unproven
+                effect.result, effect.reported, effect.unproven = self.stored, self.reported, self.unproven
             effect.declines += self.declined
             effects.move(tx, effect, how, self.why, call=call.ref)
             return effect
@@ -136,11 +136,11 @@ class Ending:
         return replace(self, stored=None) if len(compact(self.stored)) > _LARGE_RESULT else self
 
 
-def ending(call: CallState, result: AnyResult, *, heard: bool, returned: bool = True) -> Ending:
+def ending(call: CallState, result: AnyResult, *, reported: bool, returned: bool = True) -> Ending:
     held, write, known = call.claim, call.spec.write, arguments.sensitive(call)
     assert held is not None and write is not None
     if isinstance(result, Found):
-        return Ending(call, "succeed", results.store(result, arguments.secrets(call)), heard, call.has_exited)
+        return Ending(call, "succeed", results.store(result, arguments.secrets(call)), reported, call.has_exited)
     how: Move = "doubt" if held.doubted else "fail"
     if how == "doubt" and write.repeatable and returned and call.role == "body":
         how = "hand_back"
@@ -150,7 +150,7 @@ def ending(call: CallState, result: AnyResult, *, heard: bool, returned: bool = 
     origin, failed = marks(result).origin, how == "fail"
     declined = isinstance(result, Error) and not result.retryable and origin is not None and is_refusal(origin.status)
     details = mask(_cause(result), known), hint, failed and marks(result).unproven, failed and declined
-    return Ending(call, how, results.store_masked(result, known), heard, call.has_exited, *details)
+    return Ending(call, how, results.store_masked(result, known), reported, call.has_exited, *details)
 
 
 def release(call: CallState) -> None:
@@ -198,11 +198,11 @@ def _await_exit(call: CallState) -> None:
             late = None
         if isinstance(late, Found):
             stored = results.store(late, arguments.secrets(call))
-            _record_late(Ending(call, "succeed", stored, heard=False, exited=False))
+            _record_late(Ending(call, "succeed", stored, reported=False, exited=False))
     if call.leftovers is not None:
         call.run.ledger.keeper.release(call.claim.token)
         call.leftovers.result()
-    _record_late(Ending(call, None, None, heard=False, exited=True))
+    _record_late(Ending(call, None, None, reported=False, exited=True))
     call.run.ledger.keeper.release(call.claim.token)
 
 

@@ -91,7 +91,7 @@ def decide(
     if holder := next((each for each in same_key if each.state in STANDING), None):
         return Past("conflict", holder)
     for effect in reversed(identical):
-        if not effect.heard and effect.run_id == run.id and effect.state in ("done", "failed", "unconfirmed"):
+        if not effect.reported and effect.run_id == run.id and effect.state in ("done", "failed", "unconfirmed"):
             return Past("replay", effect)
     if write.repeatable:
         return Past()
@@ -102,7 +102,7 @@ def decide(
     repeats += [each.id for each in identical if may_be_half_done(each)]
     if standing:
         latest = standing[0]
-        is_recent = now < max(latest.changed_at, latest.heard_at) + REPLAY_WINDOW
+        is_recent = now < max(latest.changed_at, latest.reported_at) + REPLAY_WINDOW
         if latest.id != seen or (((write.asks and is_recent) or latest.awaited) and latest.mark == run.mark):
             return Past("replay", latest)
         # A twin that was told to come back for this result does not mean to make another effect.
@@ -162,13 +162,13 @@ def note_delivery(tx: Tx, call: CallState, effect_id: str) -> None:
         return
     name, turn = _delivery(call.call_id), tx.run(call.run.id).turn
     if not (call.resumed and (memo := tx.memo(call.run.id, name)) and memo[1] == turn):  # A later write has the id.
-        tx.remember(call.run.id, name, [effect_id, turn])
+        tx.remember(call.run.id, {name: [effect_id, turn]})
 
 
 def renew_delivery(tx: Tx, run_id: str, call_id: str) -> None:
     """Let a call id stand for its effect in this turn too. Only for a caller that never reuses an id."""
     if memo := tx.memo(run_id, _delivery(call_id)):
-        tx.remember(run_id, _delivery(call_id), [memo[0], tx.run(run_id).turn])
+        tx.remember(run_id, {_delivery(call_id): [memo[0], tx.run(run_id).turn]})
 
 
 def file_effect(tx: Tx, call: CallState) -> str:
@@ -176,17 +176,17 @@ def file_effect(tx: Tx, call: CallState) -> str:
     assert call.identity is not None
     slot = own_slot(tx.run(call.run.id), call)
     if call.identity.key_slot is not None:
-        tx.remember(call.run.id, f"keyed {slot}", call.key)
+        tx.remember(call.run.id, {f"keyed {slot}": call.key})
     return call.identity.key_slot or slot
 
 
 def _filed(tx: Tx, run: RunRecord, call: CallState) -> list[EffectRecord]:
     assert call.identity is not None
-    found = [effect for slot in call.identity.key_slots for effect in tx.effects_in_slot(slot, ALL)]
+    found = [effect for slot in call.identity.key_slots for effect in tx.effects_in_slots({slot: ALL})]
     for slot in call.identity.blank_slots:
-        found += [effect for effect in tx.effects_in_slot(slot, ALL) if effect.run_id == run.id]
+        found += [effect for effect in tx.effects_in_slots({slot: ALL}) if effect.run_id == run.id]
     for slot in slots(run, call):
-        found += tx.effects_in_slot(slot, depth(call))
+        found += tx.effects_in_slots({slot: depth(call)})
         if (effect_id := tx.memo(run.id, f"keyed {slot}")) and (effect := tx.effect(effect_id)):
             found += [effect] if effect.run_id == run.id else []
     return found

@@ -37,11 +37,11 @@ def record_values(tx: Tx, run: RunRecord, values: dict[str, str | None], *, tied
     for name, text in values.items():
         if text is not None and (usual := spelling(text)) != text:
             forms = _forms_name(name.removesuffix(_suffix(text)), usual)
-            tx.remember(run.id, forms, sorted({*(tx.memo(run.id, forms) or ()), text}))
+            tx.remember(run.id, {forms: sorted({*(tx.memo(run.id, forms) or ()), text})})
         if tied:  # A tie's candidates count only once a person has spoken.
-            tx.remember_once(run.id, name, [text, run.spoken + 1])
+            tx.remember(run.id, {name: tx.memo(run.id, name) or [text, run.human_inputs + 1]})
         else:
-            tx.remember(run.id, name, [text, 0])
+            tx.remember(run.id, {name: [text, 0]})
 
 
 def record_success(tx: Tx, call: CallState, effect_id: str | None) -> None:
@@ -49,7 +49,7 @@ def record_success(tx: Tx, call: CallState, effect_id: str | None) -> None:
     for same in call.run.watched[tool].same if tool in call.run.watched else ():
         for name in {success_name(tool, (), {}), success_name(tool, same, call.args or {})}:
             earlier = [each for each in tx.memo(call.run.id, name) or [] if each != effect_id] if effect_id else []
-            tx.remember(call.run.id, name, [*earlier[:1], *earlier[1:][-_SUCCESSES:], effect_id])
+            tx.remember(call.run.id, {name: [*earlier[:1], *earlier[1:][-_SUCCESSES:], effect_id]})
 
 
 def has_succeeded(tx: Tx, run_id: str, name: str) -> bool:
@@ -65,7 +65,7 @@ def success_name(tool: str, same: tuple[str, ...], args: dict[str, Any]) -> str:
 def waits_for_person(tx: Tx, run: RunRecord, source: From, text: str) -> bool | None:
     """None if the tool never gave this value. True if it did, in a tie that no person has spoken to."""
     memo = tx.memo(run.id, _name(source, text))
-    return None if memo is None else bool(run.spoken < memo[1])
+    return None if memo is None else bool(run.human_inputs < memo[1])
 
 
 def forms_of(tx: Tx, run_id: str, source: From, text: str) -> list[str]:
@@ -81,7 +81,9 @@ def forms_of(tx: Tx, run_id: str, source: From, text: str) -> list[str]:
 
 def neighbours(tx: Tx, run_id: str, source: From, text: str) -> list[str | None]:
     """Values that the tool gave which sort near this one."""
-    return [memo[0] for memo in tx.memos_around(run_id, _prefix(source), _sort_key(text), _NEIGHBOURS)]
+    return [
+        memo[0] for memo in tx.memos_around(run_id, _prefix(source), _prefix(source) + _sort_key(text), _NEIGHBOURS)
+    ]
 
 
 def as_text(value: Any) -> str:

@@ -92,12 +92,12 @@ def settle(call: CallState, past: Past) -> Steps[AnyResult | None]:
 def _believe(asked_about: EffectRecord, answer: AnyResult, tx: Tx, call: CallState) -> AnyResult | None:
     effect = tx.effect(asked_about.id)
     if effect is not None and effect.state == "unknown" and isinstance(answer, Found):
-        effect.result, effect.heard = results.store(answer, arguments.secrets(call)), False
+        effect.result, effect.reported = results.store(answer, arguments.secrets(call)), False
         effects.move(tx, effect, "succeed", call=call.ref, by="verify")
         replay = history.answer(tx, call, Past("replay", effect))
         return changed(answer, replayed=True, recovery=None) if isinstance(replay, Found | Error) else replay
     if effect is not None and effect.state == "unknown" and effect.claim == asked_about.claim:
-        effect.heard = True
+        effect.reported = True
         effects.move(tx, effect, "refute", call=call.ref, by="verify")
     return None
 

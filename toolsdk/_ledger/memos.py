@@ -1,0 +1,107 @@
+"""The names of memos. A memo is what a run remembers, and is found by index however long the run is.
+
+A name never changes, since released ledgers hold it.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from toolsdk._data.digest import digest, hashed
+
+FACTS = "facts"
+CHECKLIST = "checklist"
+KEPT_BY_PRUNE = ("delivery %", "keyed %", "message %")
+"""By these, a call that is delivered again finds its effect."""
+
+
+def last_result(tool: str) -> str:
+    return f"last {tool}"
+
+
+def delivery(call_id: str) -> str:
+    """The effect that a model's call id last stood for, and the turn."""
+    return f"delivery {hashed(call_id)}"
+
+
+def keyed_effect(slot: str) -> str:
+    """A keyed effect under the slot of its arguments, in case its key is changed."""
+    return f"keyed {slot}"
+
+
+def indexed_until(table: str, slot: str) -> str:
+    """The position up to which the records of a crowded slot have been `indexed`."""
+    return f"indexed {table} {slot}"
+
+
+def indexed(table: str, slot: str, digests: tuple[str, ...]) -> str:
+    """The ids of the records in a crowded slot that have these arguments."""
+    return f"indexed {table} {hashed([slot, digests])}"
+
+
+def message(message_id: str) -> str:
+    """A user's message has been counted as a turn."""
+    return f"message {hashed(message_id)}"
+
+
+def adapter_note(name: str) -> str:
+    return f"kept {hashed(name)}"
+
+
+def open_approvals(tool: str) -> str:
+    return f"asked {tool}"
+
+
+def put_to_hook(item_id: str) -> str:
+    """`Policy.ask` has been shown this item."""
+    return f"put {item_id}"
+
+
+def undeclared_call(tool: str, arguments: Any) -> str:
+    """A tool of no declared effect has run with these arguments."""
+    return f"tried {hashed([tool, arguments])}"
+
+
+def same_result(source: str, content: Any) -> str:
+    """The recent calls that have had one result."""
+    return f"result {hashed([source, content])}"
+
+
+def reviews(gate: str) -> str:
+    return f"gate {gate}"
+
+
+def verdict(gate: str, artifact: Any) -> str:
+    return f"verdict {gate} {digest(artifact)}"
+
+
+def successes(tool: str, arguments: dict[str, Any]) -> str:
+    """The effects of the tool's successes with these arguments. A read has None."""
+    return f"succeeded {tool} {digest(arguments)}"
+
+
+def values_given(tool: str, key: str | None) -> str:
+    """How the name of each `value_given` by this tool under this key begins."""
+    return f"gave {tool} {json.dumps(key)} "
+
+
+def value_given(tool: str, key: str | None, text: str) -> str:
+    """It sorts beside the values that differ only in case, spacing or their end, and gives none of them away."""
+    folded = text.strip().casefold()
+    order = "".join(hashed(folded[:length])[:2] for length in (3, 6, 10, 16))
+    return f"{values_given(tool, key)}{order}{hashed(folded)[:6]} {hashed(text)}"
+
+
+def forms_given(tool: str, key: str | None, usual: str) -> str:
+    """The other Unicode forms in which the tool gave a value."""
+    return f"forms that {values_given(tool, key)}{hashed(usual)}"
+
+
+def goal(text: str) -> str:
+    """A planner's position."""
+    return f"goal {hashed(text)}"
+
+
+def goal_attempt(text: str, number: int) -> str:
+    return f"{goal(text)} {number}"

@@ -1,0 +1,67 @@
+"""Records as the ledger stores them: JSON objects with these names.
+
+A stored name never changes, since released ledgers hold it. To rename a field, map its stored name to it in
+`_FIELD_OF`. A new field is added to its list here, and needs a default.
+"""
+
+from __future__ import annotations
+
+import json
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from toolsdk._errors import LedgerError
+from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
+
+R = TypeVar("R", RunRecord, EffectRecord, ItemRecord)
+
+_NAMES = {
+    RunRecord: """
+        id nonce created events turn spoken writes undeclared moves spent shapes failures questions
+        answers calls open_items era idle idle_since_nudge idle_reply barred stopped""",
+    EffectRecord: """
+        id run_id tool slot keyed fingerprint arguments settle first_claimed cost preview state
+        position claim process bodies holders crashed lease_until exited_at changed_at mark result
+        cause hint unproven declines heard heard_at awaited shared may_resend called_off caller
+        needs_secrets pruned item_id""",
+    ItemRecord: """
+        run_id kind reason tool args preview id slot status position created by answer heard_in_turn
+        effect_id fingerprint arguments call_id preview_digest drifted ttl expires lapses repeats
+        after_denial""",
+}
+_FIELD_OF = {
+    "spoken": "human_inputs",
+    "era": "loop_resets",
+    "heard": "reported",
+    "heard_at": "reported_at",
+    "heard_in_turn": "reported_in_turn",
+}
+_LAYOUTS = {
+    kind: (names.split(), attrgetter(*(_FIELD_OF.get(name, name) for name in names.split())))
+    for kind, names in _NAMES.items()
+}
+
+# It escapes all that is not ASCII, so a database of any encoding takes the text.
+dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def load(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError) as error:
+        raise LedgerError(f"The ledger is corrupt: one of its records is not JSON ({error}).") from error
+
+
+def dump_record(record: R) -> str:
+    names, values_of = _LAYOUTS[type(record)]
+    return dump(dict(zip(names, values_of(record), strict=True)))
+
+
+def load_record(kind: type[R], text: str) -> R:
+    fields = load(text)
+    try:
+        for name in _FIELD_OF.keys() & fields.keys():
+            fields[_FIELD_OF[name]] = fields.pop(name)
+        return kind(**fields)
+    except (TypeError, AttributeError) as error:
+        raise LedgerError(f"The ledger is corrupt: one of its records has the wrong fields ({error}).") from error
