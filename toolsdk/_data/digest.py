@@ -9,6 +9,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Set
+from dataclasses import MISSING
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -35,7 +36,7 @@ class Canonical(Plain):
         self._objects = 0
 
     def leaf(self, value: Any) -> Any:
-        if isinstance(value, int | float | Decimal):
+        if isinstance(value, (int, float, Decimal)):
             return {"#": number_text(value)}
         if isinstance(value, SECRET_TYPES):
             return {"#": slow_digest(repr(value.get_secret_value()))}
@@ -45,13 +46,13 @@ class Canonical(Plain):
         data = super().leaf(value)
         if not self.faithful and self._objects < _OBJECT_DEPTH:  # Two objects can print alike and differ.
             self._objects += 1
-            data = [data, self(_attributes(value))]
+            data = [data, self.walk(_attributes(value))]
             self._objects -= 1
         self.faithful &= was_faithful
         return data
 
     def mapping(self, pairs: Iterable[tuple[Any, Any]]) -> Any:
-        return {repr(self(key)): self(value) for key, value in pairs}
+        return {repr(self.walk(key)): self.walk(value) for key, value in pairs}
 
     def collection(self, items: list[Any], source: Any) -> Any:
         return sorted(items, key=_encode) if isinstance(source, Set) else items
@@ -60,11 +61,12 @@ class Canonical(Plain):
         self.met_record = True
         if getattr(record, "__pydantic_root_model__", False):
             return record.root
-        return {name: value for name, value, kind in _fields(record) if kind in _KEPT[self.keep]}
+        fields = _model_fields(record) if isinstance(record, BaseModel) else _dataclass_fields(record)
+        return {name: value for name, value, kind in fields if kind in _KEPT[self.keep]}
 
 
 def digest(value: Any) -> str:
-    return hashed(Canonical()(value))
+    return hashed(Canonical().walk(value))
 
 
 def hashed(data: Any) -> str:
@@ -83,9 +85,9 @@ def number_text(number: float | Decimal) -> str:
     exact = Decimal(repr(float(number)) if isinstance(number, float) else number)
     if not exact.is_finite():
         return str(exact)
-    sign, digits, exponent = exact.as_tuple()
-    kept = "".join(map(str, digits)).rstrip("0")
-    return f"{'-' * sign}{kept}e{int(exponent) + len(digits) - len(kept)}" if kept else "0"
+    mantissa, _, exponent = f"{exact:e}".partition("e")
+    digits = mantissa.replace(".", "").rstrip("0")
+    return f"{digits}e{int(exponent) + 1 - len(digits.lstrip('-'))}" if exact else "0"
 
 
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
@@ -98,29 +100,28 @@ def _attributes(value: Any) -> dict[str, Any]:
     return {name: item for name, item in state.items() if not name.startswith("_")} or state
 
 
-def _fields(record: Any) -> Iterator[tuple[str, Any, str]]:
+def _model_fields(record: BaseModel) -> Iterator[tuple[str, Any, str]]:
     """Each field, and whether it is required, chosen, left at its default, or made up by a factory."""
-    if isinstance(record, BaseModel):
-        for name, value in record:
-            info = type(record).model_fields.get(name)
-            if info is None or info.is_required():
-                yield name, value, "required"
-            elif name in record.model_fields_set:
-                yield name, value, "chosen"
-            else:
-                again = info.default_factory and info.get_default(
-                    call_default_factory=True, validated_data=vars(record)
-                )
-                yield name, value, "default" if info.default_factory is None or _equal(value, again) else "made up"
-    else:  # A dataclass does not remember what it was given.
-        for field in dataclasses.fields(record):
-            value = getattr(record, field.name)
-            default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-            yield (
-                field.name,
-                value,
-                "required" if default is dataclasses.MISSING else "default" if _equal(value, default) else "chosen",
-            )
+    for name, value in record:
+        info = type(record).model_fields.get(name)
+        if info is None or info.is_required():
+            yield name, value, "required"
+        elif name in record.model_fields_set:
+            yield name, value, "chosen"
+        elif info.default_factory is None:
+            yield name, value, "default"
+        else:
+            again = info.get_default(call_default_factory=True, validated_data=vars(record))
+            yield name, value, "default" if _equal(value, again) else "made up"
+
+
+def _dataclass_fields(record: Any) -> Iterator[tuple[str, Any, str]]:
+    """A dataclass does not remember what it was given, so a value that is not the default counts as chosen."""
+    for field in dataclasses.fields(record):
+        value = getattr(record, field.name)
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        kind = "required" if default is MISSING else "default" if _equal(value, default) else "chosen"
+        yield field.name, value, kind
 
 
 def _equal(value: Any, default: Any) -> bool:

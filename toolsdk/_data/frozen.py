@@ -47,9 +47,9 @@ class Freeze(Plain):
     def mapping(self, pairs: Iterable[tuple[Any, Any]]) -> Any:
         walked, is_json = [], True
         for key, value in pairs:
-            name = key if type(key) is str and not self.secrets else self(key)
+            name = key if type(key) is str and not self.secrets else self.walk(key)
             is_json = is_json and type(name) is str and name != _TAG
-            walked.append([name, self(value)])
+            walked.append([name, self.walk(value)])
         return dict(walked) if is_json else {_TAG: ["dict", walked]}
 
     def collection(self, items: list[Any], source: Any) -> Any:
@@ -78,10 +78,12 @@ class FreezeReturned(Opening, Freeze):
 class FreezeMasked(FreezeReturned):
     """Also masks what only looks like a secret."""
 
-    def __call__(self, value: Any) -> Any:
-        if type(value) is str:
-            return mask_text(self._text(value) if self.secrets else value)
-        return super().__call__(value)
+    def __init__(self, secrets: tuple[str, ...] = ()) -> None:
+        super().__init__(secrets)
+        self.edits_text = True
+
+    def text(self, text: str) -> str:
+        return mask_text(super().text(text) if self.secrets else text)
 
     def leaf(self, value: Any) -> Any:
         if type(value) is bytes and mask_text(text := value.decode("latin-1")) != text:
@@ -93,11 +95,11 @@ class FreezeMasked(FreezeReturned):
 
 
 def freeze_returned(value: Any, secrets: tuple[str, ...] = ()) -> Any:
-    return FreezeReturned(secrets)(value)
+    return FreezeReturned(secrets).walk(value)
 
 
 def freeze(value: Any, secrets: tuple[str, ...] = ()) -> Any:
-    return Freeze(secrets)(value)
+    return Freeze(secrets).walk(value)
 
 
 def thaw(data: Any) -> Any:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import binascii
 import re
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
@@ -24,8 +24,7 @@ _SHORTEST_BASE64 = 100  # Many a word is valid base64.
 _DATA_URL = r"data:([\w.+/-]{1,100});base64,"
 
 
-@dataclass(frozen=True)
-class Media:
+class Media(NamedTuple):
     media_type: str
     data: bytes
 
@@ -43,28 +42,31 @@ def media_in_block(block: dict[Any, Any]) -> tuple[Media, dict[Any, Any]] | None
     """A content block as MCP, LangChain, Pydantic AI or a model provider writes it, and any other data that it has."""
     kind = block.get("type")
     is_block = type(kind) is str and kind in _BLOCK_TYPES
-    if not (is_block or "blob" in block or "media_type" in block):
+    if not is_block and block.keys().isdisjoint(("blob", "media_type")):
         return None
     inner = block.get("source") or block.get("image_url")
     parts = block | inner if isinstance(inner, dict) else block
-    payload, media_type = _first(parts, "data", "base64", "blob"), _first(parts, "mimeType", "mime_type", "media_type")
+    payload = _first(parts, "data", "base64", "blob")
+    media_type = _first(parts, "mimeType", "mime_type", "media_type")
     url = _first(parts, "url", "image_url")
-    if start := isinstance(url, str) and re.match(_DATA_URL, url):
+    if isinstance(url, str) and (start := re.match(_DATA_URL, url)):
         media_type, payload = start[1], url[start.end() :]
-    if not isinstance(media_type, str) or media_type.startswith("text/") or not isinstance(payload, str | bytes):
+        block = {key: item for key, item in block.items() if item is not url}
+    media = _decoded(media_type, payload, shortest=0 if is_block else _SHORTEST_BASE64)
+    return None if media is None else (media, _other_data(block))
+
+
+def _decoded(media_type: Any, payload: Any, shortest: int) -> Media | None:
+    if not isinstance(media_type, str) or media_type.startswith("text/"):
         return None
-    if isinstance(payload, str) and not is_block and len(payload) < _SHORTEST_BASE64:
-        return None
-    try:
-        data = payload if isinstance(payload, bytes) else binascii.a2b_base64(payload, strict_mode=True)
-    except ValueError:  # It is some other text.
-        return None
-    others = {
-        key: item
-        for key, item in block.items()
-        if key not in _BLOCK_KEYS and item is not None and not (start and item is url)
-    }
-    return Media(media_type[:100], data), others
+    if isinstance(payload, str) and len(payload) >= shortest:
+        with suppress(ValueError):  # It is some other text.
+            payload = binascii.a2b_base64(payload, strict_mode=True)
+    return Media(media_type[:100], payload) if isinstance(payload, bytes) else None
+
+
+def _other_data(block: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: item for key, item in block.items() if key not in _BLOCK_KEYS and item is not None}
 
 
 def _first(block: dict[Any, Any], *names: str) -> Any:

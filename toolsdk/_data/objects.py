@@ -20,14 +20,14 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from toolsdk._data.secrets import MASK, looks_secret, mask
-from toolsdk._data.walk import TABLE_LIBRARIES, from_table, named_values
+from toolsdk._data.walk import TABLE_LIBRARIES, from_table, is_record, named_values
 
 _CONVERTERS = ("to_dict", "as_dict", "asdict", "toDict")
 # Any other iterable is left alone: reading it might use it up, or never end.
-_LAZY_QUERY = re.compile(r"\w*(?:Query|QuerySet|Pager|PaginatedList|ResourceCollection|LazyFrame|PyRelation)|Page")
+_LAZY_QUERY = r"\w*(?:Query|QuerySet|Pager|PaginatedList|ResourceCollection|LazyFrame|PyRelation)|Page"
 # Where thin wrappers keep the service's answer.
-_PAYLOAD = re.compile(r"_+(?:raw_?data|raw|data|body|attrs|attributes|properties|info|json)_*|raw|attrs", re.I)
-_PLUMBING = re.compile(r"\w*(?:client|session|connection|requester|manager|transport|logger|engine)|conn|db|api|http")
+_PAYLOAD = r"(?i)_+(?:raw_?data|raw|data|body|attrs|attributes|properties|info|json)_*|raw|attrs"
+_PLUMBING = r"\w*(?:client|session|connection|requester|manager|transport|logger|engine)|conn|db|api|http"
 _FLAT = (str, int, float, bool, type(None), list, dict, tuple)
 
 
@@ -64,17 +64,19 @@ def fields_of(value: Any) -> Any:
     if (data := opened(value)) is not value:
         return data
     if isinstance(value, BaseModel):
-        return value.root if value.__pydantic_root_model__ else vars(value) | (value.model_extra or {})  # type: ignore[attr-defined]
+        return _model_fields(value)
     if isinstance(value, Mapping):
         return dict(value)
     if hasattr(type(value), "_asdict"):
         return dict(value._asdict())
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if is_record(value):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if type(value).__module__ == "sqlite3":
         return from_table(value)
-    is_custom = type(value).__module__.partition(".")[0] not in TABLE_LIBRARIES and hasattr(value, "__dict__")
-    return (is_custom and not isinstance(value, str | int | type | BaseException) and attributes(value)) or value
+    is_table = type(value).__module__.partition(".")[0] in TABLE_LIBRARIES
+    if is_table or isinstance(value, str | int | type | BaseException) or not hasattr(value, "__dict__"):
+        return value
+    return attributes(value) or value
 
 
 @lru_cache(maxsize=1024)
@@ -91,17 +93,18 @@ def is_lazy_query(kind: type) -> bool:
     """Whether objects of this class fetch their rows when they are read, and can be read more than once."""
     is_data = issubclass(kind, list | tuple | str | Mapping | BaseModel)
     can_be_read = hasattr(kind, "__iter__") or hasattr(kind, "collect") or hasattr(kind, "fetchall")
-    return can_be_read and not is_data and any(_LAZY_QUERY.fullmatch(base.__name__) for base in kind.__mro__)
+    names = (base.__name__ for base in kind.__mro__)
+    return can_be_read and not is_data and any(re.fullmatch(_LAZY_QUERY, name) for name in names)
 
 
 def attributes(value: Any) -> dict[str, Any]:
     """The data of an object of no known shape. No property is called, since it may send a request."""
-    held = _state(value)
+    held = {name: item for name, item in state(value).items() if not callable(item)}
     if payload := _payload(held):
         return payload
     public = {name: item for name, item in held.items() if not name.startswith("_")}
     public |= {name[1:]: item for name, item in held.items() if _is_behind_property(value, name)}
-    return {name: item for name, item in public.items() if type(item) in _FLAT or not _PLUMBING.fullmatch(name)}
+    return {name: item for name, item in public.items() if type(item) in _FLAT or not re.fullmatch(_PLUMBING, name)}
 
 
 def outline(value: Any) -> Any:
@@ -112,29 +115,46 @@ def outline(value: Any) -> Any:
     if isinstance(value, Iterator | io.IOBase) or is_lazy_query(kind):
         return f"<{kind.__name__}, not read>"
     held = attributes(value)
-    is_record = kind is SimpleNamespace or hasattr(kind, "__attrs_attrs__") or hasattr(kind, "__fields__")
-    # A class that can put itself in words, and whose attributes are more objects, is a node of some tree or graph.
-    is_flat = all(_is_flat(item) and not _is_behind_property(value, f"_{name}") for name, item in held.items())
-    if not held or not (is_record or is_flat or kind.__str__ is object.__str__):
+    if not held or _is_node(value, held):
         words = str(value)
-        if " at 0x" not in words and not (held and (kind.__name__ in words[:100] or words.startswith("{"))):
+        lists_attributes = held and (kind.__name__ in words[:100] or words.startswith("{"))
+        if " at 0x" not in words and not lists_attributes:
             return words
     # Masking looks only inside dicts, and a client's headers are another kind of mapping.
     held = {name: dict(item) if isinstance(item, Mapping) else item for name, item in held.items()}
     return held or f"<{kind.__name__}>"
 
 
-def _state(value: Any) -> dict[str, Any]:
-    state = object.__getstate__(value)  # Its `__dict__`, or that and its slots.
-    parts: Any = state if isinstance(state, tuple) else (state,)
-    return {name: item for part in parts if part for name, item in part.items() if not callable(item)}
+def is_namespace(kind: type) -> bool:
+    """Whether objects of this class are only their attributes, as those of attrs and pydantic 1 are."""
+    return kind is SimpleNamespace or hasattr(kind, "__attrs_attrs__") or hasattr(kind, "__fields__")
 
 
-def _payload(state: dict[str, Any]) -> dict[str, Any] | None:
+def state(value: Any) -> dict[str, Any]:
+    """An object's `__dict__` and its slots."""
+    held = object.__getstate__(value)
+    parts: Any = held if isinstance(held, tuple) else (held,)
+    return {name: item for part in parts if part for name, item in part.items()}
+
+
+def _model_fields(model: Any) -> Any:
+    return model.root if model.__pydantic_root_model__ else vars(model) | (model.model_extra or {})
+
+
+def _is_node(value: Any, held: dict[str, Any]) -> bool:
+    """An object that can put itself in words, and that holds more objects, is a node of some tree or graph."""
+    kind: Any = type(value)
+    if is_namespace(kind) or kind.__str__ is object.__str__:
+        return False
+    return any(not _is_flat(held[name]) or _is_behind_property(value, f"_{name}") for name in held)
+
+
+def _payload(held: dict[str, Any]) -> dict[str, Any] | None:
     """A public `raw` or `attrs` is the payload only if no other data stands beside it."""
-    others = [name for name, item in state.items() if item is not None and _is_flat(item) and not name.startswith("_")]
-    for name, item in state.items():
-        if _PAYLOAD.fullmatch(name) and isinstance(item, dict) and item and (name.startswith("_") or others == [name]):
+    others = [name for name, item in held.items() if item is not None and _is_flat(item) and not name.startswith("_")]
+    for name, item in held.items():
+        stands_alone = name.startswith("_") or others == [name]
+        if stands_alone and isinstance(item, dict) and item and re.fullmatch(_PAYLOAD, name):
             return dict(item)
     return None
 
@@ -160,18 +180,16 @@ def _reader(kind: type) -> Callable[[Any], Any] | None:
         return known
     if hasattr(kind, "_sa_class_manager"):
         return _mapped_row
-    if issubclass(kind, Mapping | BaseModel | list | tuple | str | BaseException) or dataclasses.is_dataclass(kind):
+    is_data = issubclass(kind, Mapping | BaseModel | list | tuple | str | BaseException)
+    if is_data or dataclasses.is_dataclass(kind) or classes[0][0] in TABLE_LIBRARIES:
         return None
-    if classes[0][0] in TABLE_LIBRARIES:
-        return None
-    if hasattr(kind, "fetchone"):
-        return _changed_rows
-    if hasattr(kind, "__fspath__"):
-        return os.fspath
-    if hasattr(kind, "ListFields"):
-        return _protobuf_message
-    if hasattr(kind, "tag") and hasattr(kind, "itertext"):
-        return _xml_element
+    for names, read in _BY_ATTRIBUTES.items():
+        if all(hasattr(kind, name) for name in names):
+            return read
+    return _own_converter(kind)
+
+
+def _own_converter(kind: type) -> Callable[[Any], Any] | None:
     convert = next((method for name in _CONVERTERS if callable(method := getattr(kind, name, None))), None)
     # What can be indexed is a service's answer, and is shown as a dict would be. Anything else may be a configuration.
     return convert if convert is None or hasattr(kind, "__getitem__") else lambda value: mask(convert(value))
@@ -179,16 +197,15 @@ def _reader(kind: type) -> Callable[[Any], Any] | None:
 
 def _mapped_row(row: Any) -> dict[str, Any]:
     """What SQLAlchemy has loaded of a row. After a commit that may be nothing, but its key is still known."""
-    state = row._sa_instance_state
-    mapper, loaded = state.mapper, state.dict
+    mapped = row._sa_instance_state
+    mapper, loaded = mapped.mapper, mapped.dict
     keys = [mapper.get_property_by_column(column).key for column in mapper.primary_key]
-    data = dict(zip(keys, state.identity or (), strict=False))
-    data |= {
-        name: loaded[name] for name in (*mapper.column_attrs.keys(), *mapper.relationships.keys()) if name in loaded
-    }
+    data = dict(zip(keys, mapped.identity or (), strict=False))
+    names = (*mapper.column_attrs.keys(), *mapper.relationships.keys())
+    data |= {name: loaded[name] for name in names if name in loaded}
     missing = [column.key for column in mapper.column_attrs if column.key not in data]
     data = {name: MASK if looks_secret(name) else item for name, item in data.items()}
-    return data | {"(not loaded)": missing} if missing and state.identity else data
+    return data | {"(not loaded)": missing} if missing and mapped.identity else data
 
 
 def _changed_rows(cursor: Any) -> Any:
@@ -257,6 +274,12 @@ def _tool_return(returned: Any) -> Any:
     return {"value": returned.return_value, "content": returned.content} if returned.content else returned.return_value
 
 
+_BY_ATTRIBUTES: dict[tuple[str, ...], Callable[[Any], Any]] = {
+    ("fetchone",): _changed_rows,
+    ("__fspath__",): os.fspath,
+    ("ListFields",): _protobuf_message,
+    ("tag", "itertext"): _xml_element,
+}
 # Classes go by (package, name), so that no library has to be installed or imported.
 _BY_CLASS: dict[tuple[str, str], Callable[[Any], Any]] = {
     ("subprocess", "CompletedProcess"): _process,

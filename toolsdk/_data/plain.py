@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import binascii
 import json
 import math
 import string
 from collections.abc import Iterable, Iterator, Set
-from types import SimpleNamespace
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -33,27 +33,27 @@ class Plain(Walk):
             self.secret_objects.append(value)
             return MASK
         if isinstance(value, bytes | bytearray | memoryview):
-            return self(_bytes_as_text(bytes(value)))
+            return self.walk(_bytes_as_text(bytes(value)))
         if not isinstance(value, Iterator):  # Pydantic would use it up.
             try:
-                return self(to_jsonable_python(value))
+                return self.walk(to_jsonable_python(value))
             except ValueError:
                 pass
         return self.describe(self.outline(value))
 
     def outline(self, value: Any) -> Any:
         """What stands for an object that is not data."""
-        return self(_words_or_attributes(value))
+        return self.walk(_words_or_attributes(value))
 
     def mapping(self, pairs: Iterable[tuple[Any, Any]]) -> Any:
         data: dict[str, Any] = {}
         for key, value in pairs:
-            name = key if type(key) is str and not self.secrets else self(key)
+            name = key if type(key) is str and not self.secrets else self.walk(key)
             if type(name) is not str:
                 name = json.dumps(name)
             while name in data:  # 1 and "1" are two keys in Python and would be one in JSON.
                 name += "'"
-            data[name] = self(value)
+            data[name] = self.walk(value)
         return data
 
     def collection(self, items: list[Any], source: Any) -> Any:
@@ -73,7 +73,7 @@ class Opening(Plain):
             return f"<{type(value).__name__}>"
         self._objects += 1
         try:
-            return self(mask(objects.outline(value)))
+            return self.walk(mask(objects.outline(value)))
         finally:
             self._objects -= 1
 
@@ -84,11 +84,10 @@ class Shown(Opening):
     media: tuple[Media, ...] = ()
 
     def opened(self, value: Any) -> Any:
-        media, others = None, None
         if type(value) is dict:
             media, others = media_in_block(value) or (None, None)
         elif isinstance(value, bytes | bytearray):
-            media = media_in_bytes(bytes(value))
+            media, others = media_in_bytes(bytes(value)), None
         else:
             return objects.opened(value)
         if media is None:
@@ -99,7 +98,7 @@ class Shown(Opening):
 
 def plain(value: Any, secrets: tuple[str, ...] = ()) -> Any:
     """`value` as JSON data. Decimals keep their digits, NaN becomes text, and `secrets` are scrubbed."""
-    return Shown(secrets)(value)
+    return Shown(secrets).walk(value)
 
 
 def compact(data: Any) -> str:
@@ -147,9 +146,7 @@ def _bytes_as_text(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        import base64
-
-        return "base64:" + base64.b64encode(data).decode()
+        return "base64:" + binascii.b2a_base64(data, newline=False).decode()
 
 
 def _words_or_attributes(value: Any) -> Any:
@@ -157,10 +154,8 @@ def _words_or_attributes(value: Any) -> Any:
     kind: Any = type(value)
     if isinstance(value, BaseException):
         return repr(value)
-    is_record = kind is SimpleNamespace or hasattr(kind, "__attrs_attrs__") or hasattr(kind, "__fields__")
-    if not is_record and (kind.__str__ is not object.__str__ or kind.__repr__ is not object.__repr__):
+    has_words = kind.__str__ is not object.__str__ or kind.__repr__ is not object.__repr__
+    if has_words and not objects.is_namespace(kind):
         return str(value)
-    state = object.__getstate__(value)  # Its `__dict__`, or that and its slots.
-    parts: Any = state if isinstance(state, tuple) else (state,)
-    public = {name: item for part in parts if part for name, item in part.items() if not name.startswith("_")}
+    public = {name: item for name, item in objects.state(value).items() if not name.startswith("_")}
     return mask(public) or f"<{kind.__name__}>"

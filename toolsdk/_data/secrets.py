@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
+from itertools import repeat
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from pydantic import Secret, SecretBytes, SecretStr
+
+from toolsdk._data.depth import MASK_DEPTH
 
 MASK = "***"
 SECRET_TYPES = (SecretStr, SecretBytes, Secret)
@@ -19,15 +22,8 @@ _SHORTEST_SECRET = 4  # Replacing every "a" in a message would hide the message 
 _SECRET_WORDS = frozenset({"password", "passwd", "passphrase", "secret", "authorization", "credential", "credentials"})
 _SECRET_LAST_WORDS = frozenset({"pwd", "auth", "bearer", "cookie", "cookies", "jwt", "cvv", "cvc"})
 _KEY_KINDS = ("api", "access", "private", "secret", "subscription", "account", "app", "signing", "encryption", "ssh")
-_SECRET_ENDINGS = (
-    "password",
-    "passwords",
-    "secret",
-    "secrets",
-    "token",
-    "cardnumber",
-    *(f"{kind}key" for kind in _KEY_KINDS),
-)
+_KEY_NAMES = tuple(f"{kind}key" for kind in _KEY_KINDS)
+_SECRET_ENDINGS = ("password", "passwords", "secret", "secrets", "token", "cardnumber", *_KEY_NAMES)
 # The name of a secret, or a paging token that the model has to send back, is no secret.
 _HARMLESS_LAST_WORDS = frozenset({"id", "name", "type", "url", "count", "length", "required"})
 _PAGING_WORDS = frozenset({"page", "next", "continuation", "pagination", "cursor", "skip", "sync"})
@@ -69,10 +65,13 @@ _KNOWN_KEY = (
 _PRIVATE_KEY = (
     rf"(?<=PRIVATE KEY-----)(?:{_BASE64_LINE}{{16,}}+)++(?:{_BASE64_LINE}{{1,15}}(?=(?:\s|\\+[nr])*+-----END))?"
 )
+_KEY_HINT = rf"{_KEY_START}|A[KS]IA|eyJ|PRIVATE KEY|/bot|/services/|/webhooks/|/IncomingWebhook/|/with/key/"
 _SHORTEST_KEY = 19
 _MANY_SECRETS = 50
 _TOKEN = r"\w.~+/=%!#$^*-"
 _NARROW_VALUE = rf"(?i)(?P<quote>\\?[\"'])?(?:{_SCHEME})?(?:(?!\$[({{])[@{_TOKEN}])++"
+# Patterns are compiled on first use, since together they would slow the import down.
+_compiled = cache(re.compile)
 
 
 @lru_cache(maxsize=2048)
@@ -81,11 +80,8 @@ def looks_secret(name: str) -> bool:
     words = [word.lower() for word in re.findall(_WORD, name[:100])]
     if not words or words[-1] in _HARMLESS_LAST_WORDS or _PAGING_WORDS.intersection(words):
         return False
-    return (
-        words[-1] in _SECRET_LAST_WORDS
-        or not _SECRET_WORDS.isdisjoint(words)
-        or "".join(words).endswith(_SECRET_ENDINGS)
-    )
+    has_word = words[-1] in _SECRET_LAST_WORDS or not _SECRET_WORDS.isdisjoint(words)
+    return has_word or "".join(words).endswith(_SECRET_ENDINGS)
 
 
 def is_secret(name: Any, value: Any) -> bool:
@@ -101,31 +97,44 @@ def mask_text(text: str, *, narrow: bool = False) -> str:
 
     `narrow` is for approvers. It masks single tokens only, so that a model cannot pass a command off as a secret.
     """
-    if len(text) >= _SHORTEST_KEY and _key_finder().search(text):
+    if len(text) >= _SHORTEST_KEY and _compiled(_KEY_HINT).search(text):
         text = re.sub(_KNOWN_KEY, lambda key: key[key.lastindex or 0] + MASK, text)
         if not narrow or text.startswith("-----BEGIN"):  # Inside a command, such a line could be a program's path.
             text = re.sub(_PRIVATE_KEY, MASK, text)
     if "@" in text:
         text = re.sub(r"(?<=://)[\w:!*$^.~+=%-]{1,512}@" if narrow else _USER_INFO, f"{MASK}@", text)
     may_pair = "=" in text or ":" in text or "earer " in text or "', " in text or '", ' in text
-    if not may_pair or not re.search(_HINT, text.lower()):
-        return text
+    if may_pair and _compiled(_HINT).search(text.lower()):
+        return re.sub(_BEARER, rf"\1 {MASK}", _mask_pairs(text, narrow))
+    return text
+
+
+def _mask_pairs(text: str, narrow: bool) -> str:
     pieces, done = [], 0
     for pair in re.finditer(_PAIR, text):
-        name, before = pair["name"], text[pair.start() - 1 : pair.start()]
-        if pair.start() < done or not (
-            looks_secret(name) or (before in ("?", "&") and name.lower() in _SECRET_IN_QUERY)
-        ):
+        if pair.start() < done or not _announces_secret(pair):
             continue
-        if pair["joint"] == ": " and re.search(_IN_URL, text[max(pair.start() - 500, 0) : pair.start()]):
-            continue  # "GET https://host/oauth/token: invalid_grant"
-        if pair["joint"][1:] == ", " and text[max(pair.start() - 2, 0) : pair.start() - 1] != "(":
-            continue  # Only a tuple pairs a name with a value. `["user", "password", "email"]` lists three names.
-        value = re.compile(_NARROW_VALUE if narrow else _VALUE).match(text, pair.end())
-        if value and not (narrow and looks_secret(name) and not is_secret(name, value[0].lstrip("\\\"'"))):
+        value = _compiled(_NARROW_VALUE if narrow else _VALUE).match(text, pair.end())
+        if value is None:
+            continue
+        name, bare = pair["name"], value[0].lstrip("\\\"'")
+        if not (narrow and looks_secret(name)) or is_secret(name, bare):
             pieces += [text[done : pair.end()], value["quote"] or "", MASK]
             done = value.end()
-    return re.sub(_BEARER, rf"\1 {MASK}", "".join(pieces) + text[done:])
+    return "".join(pieces) + text[done:]
+
+
+def _announces_secret(pair: re.Match[str]) -> bool:
+    """Whether a secret follows this name and its joint, such as `password=`."""
+    name, joint, start = pair["name"], pair["joint"], pair.start()
+    in_query = pair.string.endswith(("?", "&"), 0, start)
+    if not (looks_secret(name) or (in_query and name.lower() in _SECRET_IN_QUERY)):
+        return False
+    before = pair.string[max(start - 500, 0) : start]
+    if joint == ": ":  # The name may only end a URL, as in "GET /oauth/token: invalid_grant".
+        return not re.search(_IN_URL, before)
+    # Only a tuple pairs a name with a value. `["user", "password", "email"]` lists three names.
+    return joint[1:] != ", " or before[-2:-1] == "("
 
 
 def mask(data: Any, known: Iterable[str] = (), narrow: bool = False, _within: tuple[int, ...] = ()) -> Any:
@@ -135,17 +144,27 @@ def mask(data: Any, known: Iterable[str] = (), narrow: bool = False, _within: tu
         return mask_text(scrub(data, known) if known else data, narrow=narrow)
     if not isinstance(data, dict) and kind is not list and kind is not tuple:
         return MASK if issubclass(kind, SECRET_TYPES) else data
-    if id(data) in _within or len(_within) > 120:
-        return "<cycle>" if id(data) in _within else MASK
+    if id(data) in _within:
+        return "<cycle>"
+    if len(_within) > MASK_DEPTH:
+        return MASK
     within = (*_within, id(data))
     if isinstance(data, dict):
-        masked = {}
-        for key, value in data.items():
-            is_word = type(value) is str and not known and len(value) < _SHORTEST_KEY and value.isalnum()
-            is_plain = is_word or type(value) is int
-            masked[key] = MASK if is_secret(key, value) else value if is_plain else mask(value, known, narrow, within)
-        return masked
+        return _mask_entries(data, known, narrow, within)
     return kind([mask(item, known, narrow, within) for item in data])
+
+
+def _mask_entries(data: dict[Any, Any], known: Iterable[str], narrow: bool, within: tuple[int, ...]) -> Any:
+    masked = dict(data.items())
+    for key, value in masked.items():
+        kind = type(value)
+        # Most values are numbers or single short words, in which nothing can hide.
+        is_word = kind is str and not known and len(value) < _SHORTEST_KEY and value.isalnum()
+        if is_secret(key, value):
+            masked[key] = MASK
+        elif not (is_word or kind is int or kind is float):
+            masked[key] = mask(value, known, narrow, within)
+    return masked
 
 
 class Secrets(tuple[str, ...]):
@@ -186,14 +205,14 @@ def scrub(text: str, known: Iterable[str]) -> str:
 def secret_texts(values: Iterable[Any]) -> tuple[str, ...]:
     """The texts to scrub for these secret values."""
     bare = (value.get_secret_value() if isinstance(value, SECRET_TYPES) else value for value in values)
-    texts = {value.decode(errors="replace") if isinstance(value, bytes) else value for value in bare if _is_text(value)}
-    spellings = {each for text in texts if len(text) >= _SHORTEST_SECRET for each in _spellings(text)}
-    return Secrets(spellings)
+    decoded = (each.decode(errors="replace") if isinstance(each, bytes) else each for each in bare)
+    texts = {each for each in decoded if isinstance(each, str) and len(each) >= _SHORTEST_SECRET}
+    return Secrets(each for text in texts for each in _spellings(text))
 
 
 def named_secrets(data: Any) -> tuple[str, ...]:
     """The texts to scrub for the values that have a secret-looking name, at any depth of nested dicts and lists."""
-    found = [value for name, value in _fields(data, None) if is_secret(name, value)]
+    found = _secret_values(data, None, 0)
     return secret_texts(str(each) if type(each) is int and each > 10**7 else each for each in found) if found else ()
 
 
@@ -210,18 +229,15 @@ def sent_secrets(carrier: Any) -> tuple[str, ...]:
     return secret_texts(part for value in values for part in (value.strip(), *value.split()[-1:]))
 
 
-def _fields(data: Any, name: Any, depth: int = 0) -> Iterator[tuple[Any, Any]]:
-    """Each scalar, with the name that it or its list goes by."""
-    if not isinstance(data, dict | list | tuple):
-        yield name, data
-    elif depth < 120:
-        for inner, value in data.items() if isinstance(data, dict) else ((name, item) for item in data):
-            yield from _fields(value, inner, depth + 1)
-
-
-@cache
-def _key_finder() -> re.Pattern[str]:
-    return re.compile(rf"{_KEY_START}|A[KS]IA|eyJ|PRIVATE KEY|/bot|/services/|/webhooks/|/IncomingWebhook/|/with/key/")
+def _secret_values(data: Any, name: Any, depth: int) -> list[Any]:
+    """Each scalar that goes by a secret-looking name, or whose list does."""
+    if not isinstance(data, (dict, list, tuple)):
+        return [data] if is_secret(name, data) else []
+    found: list[Any] = []
+    if depth < MASK_DEPTH:
+        for inner, value in data.items() if isinstance(data, dict) else zip(repeat(name), data):
+            found += _secret_values(value, inner, depth + 1)
+    return found
 
 
 def _spellings(text: str) -> tuple[str, ...]:
@@ -229,11 +245,5 @@ def _spellings(text: str) -> tuple[str, ...]:
     data = text.encode(errors="replace")
     in_url = quote(data), quote(data, safe=""), quote_plus(data)
     # Some servers decode again what is not ASCII.
-    readable = (
-        () if text.isascii() else (re.sub(r"(%[89A-F]\w)+", lambda part: unquote(part[0]), each) for each in in_url)
-    )
+    readable = [re.sub(r"(%[89A-F]\w)+", lambda part: unquote(part[0]), each) for each in in_url]
     return text, *in_url, *readable, json.dumps(text)[1:-1], repr(text)[1:-1]
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str | bytes)

@@ -6,13 +6,15 @@ import json
 import re
 
 # Python counts these as printable, but they draw nothing: joiners, fillers and variation selectors.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]",
-)
+_BLANK = "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 
 
 def safe(text: str) -> str:
     """Line breaks, escape codes, direction overrides and invisible characters become their JSON escapes."""
-    if text.isprintable() and (text.isascii() or not _BLANK.search(text)):
-        return text
-    return "".join(char if char.isprintable() and not _BLANK.match(char) else json.dumps(char)[1:-1] for char in text)
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else _escaped(char) for char in text)
+    return text if text.isascii() else re.sub(_BLANK, lambda blank: _escaped(blank[0]), text)
+
+
+def _escaped(char: str) -> str:
+    return json.dumps(char)[1:-1]

@@ -10,13 +10,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from toolsdk._data.depth import WALK_DEPTH
 from toolsdk._data.secrets import scrub
 
-MAX_DEPTH = 110  # Deeper than any accepted argument, and well inside what JSON encoders take.
 _MAX_NODES = 3_000_000  # A value that shares its parts can be small in memory and endless written out.
 _LARGEST_INT = 10**4000  # Python refuses to print much longer ones.
 _MEDIA_KEYS = frozenset({"type", "media_type", "blob"})  # A dict with one of these may be an image, to be `opened`.
 TABLE_LIBRARIES = ("numpy", "pandas", "array", "polars", "pyarrow")
+_NUMPY_READ_AS = {"m": str, "M": str, "f": float}  # The keys are kinds of dtype.
 
 
 class Walk:
@@ -26,6 +27,7 @@ class Walk:
 
     def __init__(self, secrets: tuple[str, ...] = ()) -> None:
         self.secrets = secrets
+        self.edits_text = bool(secrets)
         self.faithful = True
         self.is_cut = False
         self.met_secret = False
@@ -33,24 +35,24 @@ class Walk:
         self._open: list[int] = []
         self._nodes = 0
 
-    def __call__(self, value: Any) -> Any:
+    def walk(self, value: Any) -> Any:
         kind = type(value)
         if kind is str:
-            return self._text(value) if self.secrets else value
+            return self.text(value) if self.edits_text else value
         if value is None or kind is bool:
             return value
         if kind is float or (kind is int and abs(value) < _LARGEST_INT):
             return value if kind is int and self.keeps_ints else self.leaf(value)
         if id(value) in self._open:
             return self.describe("<cycle>")
-        if len(self._open) >= MAX_DEPTH or self._nodes > _MAX_NODES:
+        if len(self._open) >= WALK_DEPTH or self._nodes > _MAX_NODES:
             self.is_cut = True
             return self.describe("<left out: too deep or too large>")
         self._open.append(id(value))
         try:
             if kind is list:  # These two are by far the most common, so they skip the slower checks.
                 self._nodes += len(value)
-                return self.collection([self(item) for item in value], value)
+                return self.collection(list(map(self.walk, value)), value)
             if kind is dict and _MEDIA_KEYS.isdisjoint(value):
                 self._nodes += len(value)
                 return self.mapping(value.items())
@@ -59,6 +61,8 @@ class Walk:
             return self.describe(f"<unreadable {kind.__name__}>")
         finally:
             self._open.pop()
+
+    __call__ = walk  # The walk itself recurses through the method, which Python calls faster.
 
     def leaf(self, value: Any) -> Any:
         raise NotImplementedError
@@ -77,7 +81,7 @@ class Walk:
     def fields(self, record: Any) -> Any:
         """What a pydantic model or a dataclass holds."""
         if not isinstance(record, BaseModel):
-            return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+            return {each.name: getattr(record, each.name) for each in dataclasses.fields(record)}
         try:
             return record.model_dump(warnings=False)
         except Exception:  # A cycle, or a serialiser that raises.
@@ -87,50 +91,47 @@ class Walk:
         self.faithful = False
         return description
 
-    def _text(self, text: str) -> str:
+    def text(self, text: str) -> str:
         scrubbed = scrub(text, self.secrets)
         self.met_secret |= scrubbed != text
         return scrubbed
 
     def _compound(self, value: Any) -> Any:
         if (data := self.opened(value)) is not value:
-            return self(data)
+            return self.walk(data)
         if isinstance(value, (dict, Mapping)):
             self._nodes += len(value)
             return self.mapping(value.items())
         if hasattr(type(value), "_asdict"):  # A named tuple, or a row of SQLAlchemy.
-            return self(value._asdict())
+            return self.walk(value._asdict())
         if isinstance(value, list | tuple | deque | UserList | Set | MappingView):
             self._nodes += len(value)
-            return self.collection([self(item) for item in value], value)  # type: ignore[union-attr]
+            return self.collection(list(map(self.walk, value)), value)  # type: ignore[arg-type]
         if isinstance(value, Enum):
-            return self(value.value)
-        if isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
-            return self(self.fields(value))
+            return self.walk(value.value)
+        if is_record(value):
+            return self.walk(self.fields(value))
         if isinstance(value, str):
-            return self(str.__str__(value)[:])
+            return self.walk(str.__str__(value)[:])
         if isinstance(value, int):
             return self.leaf(int(value)) if abs(value) < _LARGEST_INT else hex(value)
         table = from_table(value)
-        return self.leaf(value) if table is value else self(table)
+        return self.leaf(value) if table is value else self.walk(table)
+
+
+def is_record(value: Any) -> bool:
+    """Whether this is an instance of a pydantic model or of a dataclass."""
+    is_dataclass = dataclasses.is_dataclass(value) and not isinstance(value, type)
+    return is_dataclass or isinstance(value, BaseModel)
 
 
 def from_table(value: Any) -> Any:
     """Arrays, data frames and database rows as built-in values, without importing their libraries."""
     library = type(value).__module__.partition(".")[0]
-    if library == "pandas" and hasattr(value, "columns"):
-        labelled = any(value.index.names) or value.index.dtype != int
-        table = value.reset_index(allow_duplicates=True) if labelled else value
-        columns = list(table.columns)
-        return [named_values(columns, row) for row in table.itertuples(index=False, name=None)]
-    if library == "pandas" and type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if library == "pandas" and hasattr(value, "to_dict"):
-        return named_values(value.index, value.tolist())
-    if library == "numpy" and value.dtype.kind in "mM":
-        return value.astype(str).tolist()
-    if library == "numpy" and value.dtype.kind == "f":
-        return value.astype(float).tolist()
+    if library == "pandas" and (data := _from_pandas(value)) is not value:
+        return data
+    if library == "numpy" and value.dtype.kind in _NUMPY_READ_AS:
+        return value.astype(_NUMPY_READ_AS[value.dtype.kind]).tolist()
     if library == "sqlite3" and hasattr(value, "keys"):
         return named_values(value.keys(), value)
     if library in TABLE_LIBRARIES:
@@ -138,6 +139,17 @@ def from_table(value: Any) -> Any:
             if hasattr(value, method):
                 return getattr(value, method)()
     return value
+
+
+def _from_pandas(value: Any) -> Any:
+    if hasattr(value, "columns"):
+        labelled = any(value.index.names) or value.index.dtype != int
+        table = value.reset_index(allow_duplicates=True) if labelled else value
+        columns = list(table.columns)
+        return [named_values(columns, row) for row in table.itertuples(index=False, name=None)]
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    return named_values(value.index, value.tolist()) if hasattr(value, "to_dict") else value
 
 
 def named_values(names: Iterable[Any], values: Iterable[Any]) -> dict[Any, Any]:
