@@ -19,6 +19,8 @@ from pydantic_core import to_json
 
 from tests.support.calling import WRITE, open_run, returning, shown, sync_and_async
 from toolsdk import Empty, Error, Found, LowConfidence, ReadOnly, tool
+from toolsdk._data.plain import compact
+from toolsdk._results import fit
 
 Colour = enum.Enum("Colour", {"RED": "red"})
 Point = collections.namedtuple("Point", "x y")
@@ -242,3 +244,20 @@ def test_long_advice_gives_way_too():
     results = [run.call("search", {"q": f"{number} " * 100}) for number in range(4)]
     assert [shown(result)["recovery"]["tier"] for result in results[2:]] == ["replan", "ask_human"]
     assert max(len(result.render()) for result in results) <= 600
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda inner: {"k": inner}, lambda inner: [inner, 1], lambda inner: {"k": [inner], "n": 1}],
+    ids=["dicts", "lists", "both"],
+)
+def test_nesting_does_not_multiply_the_work_of_cutting(monkeypatch, wrap):
+    def characters_encoded(levels):
+        value, lengths = "a b " * 100_000, []
+        for _ in range(levels):
+            value = wrap(value)
+        monkeypatch.setattr(fit, "compact", lambda data: lengths.append(len(text := compact(data))) or text)
+        assert "characters left out" in shown(Found(value))["cut"]
+        return sum(lengths)
+
+    assert characters_encoded(45) < 2 * characters_encoded(1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import accumulate, takewhile
 from typing import Any
 
 from pydantic_core import to_json
@@ -12,28 +14,33 @@ _SHORT = 200  # A value this short may be an identifier: it is shown whole or no
 _TINY = 60  # Saying that it was cut would take more room.
 _FEW = 8
 _MAX_NOTES = 4
+_LEVELS_IN_TEXT = 30  # Text that holds deeper JSON is cut as text.
 
 
 def fit(document: dict[str, Any], fields: tuple[str, ...], limit: int) -> dict[str, Any]:
     """`document` within `limit` characters where its fixed part allows that. Only `fields` are cut."""
-    if _is_far_below(document, limit) or _size(document) <= limit:
+    if _is_far_below(document, limit) or (cutter := _Cutter()).size(document) <= limit:
         return document
     if recovery := document.get("recovery"):  # Advice begins with what to do, and its history can be long.
-        document = document | {"recovery": recovery | {"advice": shorten(recovery["advice"], max(limit // 4, 120))}}
+        advice = shorten(recovery["advice"], max(limit // 4, 120))
+        document = document | {"recovery": recovery | {"advice": advice}}
     payload = {name: document[name] for name in fields if name in document}
-    room = limit - _size({name: value for name, value in document.items() if name not in payload})
+    room = limit - cutter.size({name: document[name] for name in document.keys() - payload})
     while True:
-        notes: list[str] = []
-        smaller = document | _share(payload, max(room, 0), "", notes)
-        if notes and document["kind"] == "found":
-            smaller["partial"] = True
-        if notes:
-            more = f"; and {len(notes) - _MAX_NOTES} more cuts" if len(notes) > _MAX_NOTES else ""
-            smaller["cut"] = "; ".join(notes[:_MAX_NOTES]) + more
-        excess = _size(smaller) - limit
+        cutter.notes = []
+        smaller = document | cutter.share(payload, max(room, 0), "")
+        smaller |= _admission(cutter.notes, document["kind"]) if cutter.notes else {}
+        excess = cutter.size(smaller) - limit
         if excess <= 0 or room <= 0:
             return smaller
         room -= max(excess, room // 50)
+
+
+def _admission(notes: list[str], kind: str) -> dict[str, Any]:
+    """The fields that tell a reader what was cut."""
+    more = f"; and {len(notes) - _MAX_NOTES} more cuts" if len(notes) > _MAX_NOTES else ""
+    cut = "; ".join(notes[:_MAX_NOTES]) + more
+    return {"partial": True, "cut": cut} if kind == "found" else {"cut": cut}
 
 
 def _is_far_below(data: Any, limit: int) -> bool:
@@ -44,71 +51,82 @@ def _is_far_below(data: Any, limit: int) -> bool:
         return False
 
 
-def _size(data: Any) -> int:
-    return len(compact(data))
+class _Cutter:
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        # Each value is kept beside its size, so that no other can take its id.
+        self._sizes: dict[int, tuple[int, Any]] = {}
 
+    def size(self, data: Any) -> int:
+        """The parts that a cut may enter are measured apart and once, or each level would encode them again."""
+        if id(data) not in self._sizes:
+            shell, parts = data, []
+            if isinstance(data, list) and data:
+                shell, parts = [0, *data[1:]], data[:1]
+            elif isinstance(data, dict):
+                inner = {key: part for key, part in data.items() if isinstance(part, (dict, list))}
+                shell, parts = data | dict.fromkeys(inner, 0), list(inner.values())
+            size = len(compact(shell)) - len(parts) + sum(map(self.size, parts))
+            self._sizes[id(data)] = size, data
+        return self._sizes[id(data)][0]
 
-def _shrink(data: Any, room: int, path: str, notes: list[str]) -> Any:
-    if _size(data) <= room:
-        return data
-    if isinstance(data, int) and _size(data) > _SHORT:
-        data = str(data)
-    if isinstance(data, str):
-        if path != "message" and (inner := decoded(data)) is not None and is_tame(inner, 30):
-            return compact(_shrink(inner, room * 3 // 4, path, notes))  # Its quotes are escaped once more.
-        if _size(data) <= _TINY:
+    def share(self, data: dict[str, Any], room: int, prefix: str) -> dict[str, Any]:
+        """Small fields stay whole, and the large ones share the room that is left."""
+        room -= sum(self.size(key) + 2 for key in data)
+        shrunk = dict(data)
+        for index, key in enumerate(sorted(data, key=lambda name: self.size(data[name]))):
+            if self.size(data[key]) > min(_SHORT, room):
+                share = max(room // (len(data) - index), 0)
+                shrunk[key] = self._shrink(data[key], share, shorten(prefix + key, 60))
+            room -= self.size(shrunk[key])
+        return shrunk
+
+    def _shrink(self, data: Any, room: int, path: str) -> Any:
+        if self.size(data) <= room:
             return data
-        kept = _whole_words(data, room * len(data) // _size(data) - 40)
-        notes.append(f"{path}: {len(data) - len(kept)} of {len(data)} characters left out")
-        return f"{kept}… [cut]"
-    if isinstance(data, list) and data:
-        items = data[: _count_fitting(data, room)] or [_shrink(data[0], room - 2, f"{path}[0]", notes)]
-        if _size(items) > room:
-            items = []
-        if len(items) < len(data):
-            notes.append(f"{path}: {len(data) - len(items)} of {len(data)} items left out")
-        return items
-    if isinstance(data, dict):
-        return _shrink_entries(data, room, path, notes)
-    return data
+        if isinstance(data, str) or (isinstance(data, int) and self.size(data) > _SHORT):
+            return self._text(str(data), room, path)
+        if isinstance(data, list) and data:
+            count = _count_fitting(map(self.size, data), room)
+            items = data[:count] or [self._shrink(data[0], room - 2, f"{path}[0]")]
+            return self._noted(items if self.size(items) <= room else [], data, path, "items")
+        return self._entries(data, room, path) if isinstance(data, dict) else data
+
+    def _text(self, text: str, room: int, path: str) -> str:
+        inner = None if path == "message" else decoded(text)
+        if inner is not None and is_tame(inner, _LEVELS_IN_TEXT):
+            return compact(self._shrink(inner, room * 3 // 4, path))  # Its quotes are escaped once more.
+        if self.size(text) <= _TINY:
+            return text
+        kept = _whole_words(text, room * len(text) // self.size(text) - 40)
+        return f"{self._noted(kept, text, path, 'characters')}… [cut]"
+
+    def _entries(self, data: dict[str, Any], room: int, path: str) -> Any:
+        """A record keeps every field if its few large ones can give way. A table keyed by id loses whole entries."""
+        sizes = {key: self.size(key) + 2 + self.size(value) for key, value in data.items()}
+        large = [key for key, size in sizes.items() if size > _SHORT]
+        small = sum(sizes.values()) - sum(map(sizes.__getitem__, large))
+        if len(large) <= _FEW and small + 20 * len(large) <= room:
+            return self.share(data, room, f"{path}.")
+        # Where they all fit, the small fields go first: they name the record.
+        order = sorted(data, key=lambda key: sizes[key] > _SHORT) if small <= room else list(data)
+        count = _count_fitting((sizes[key] + 1 for key in order), room)
+        kept = {key: data[key] for key in order[:count]}
+        if large and large[0] not in kept:
+            left = room - self.size(kept) - self.size(large[0])
+            if left > _SHORT:
+                kept = kept | self.share({large[0]: data[large[0]]}, left, f"{path}.")
+        return self._noted({key: kept[key] for key in data if key in kept}, data, path, "entries")
+
+    def _noted(self, kept: Any, whole: Any, path: str, unit: str) -> Any:
+        if len(kept) < len(whole):
+            self.notes.append(f"{path}: {len(whole) - len(kept)} of {len(whole)} {unit} left out")
+        return kept
 
 
-def _shrink_entries(data: dict[str, Any], room: int, path: str, notes: list[str]) -> dict[str, Any]:
-    """A record keeps every field if its few large ones can give way. A table keyed by id loses whole entries."""
-    sizes = {key: _size(key) + 2 + _size(value) for key, value in data.items()}
-    large = [key for key, size in sizes.items() if size > _SHORT]
-    small = sum(size for size in sizes.values() if size <= _SHORT)
-    if len(large) <= _FEW and small + 20 * len(large) <= room:
-        return _share(data, room, f"{path}.", notes)
-    # Where they all fit, the small fields go first: they name the record.
-    order = sorted(data, key=lambda key: sizes[key] > _SHORT) if small <= room else list(data)
-    count = _count_fitting([(key, data[key]) for key in order], room)
-    kept = {key: data[key] for key in order[:count]}
-    if large and large[0] not in kept and (left := room - _size(kept) - _size(large[0])) > _SHORT:
-        kept |= _share({large[0]: data[large[0]]}, left, f"{path}.", notes)
-    if len(kept) < len(data):
-        notes.append(f"{path}: {len(data) - len(kept)} of {len(data)} entries left out")
-    return {key: kept[key] for key in data if key in kept}
-
-
-def _share(data: dict[str, Any], room: int, prefix: str, notes: list[str]) -> dict[str, Any]:
-    """Small fields stay whole, and the large ones share the room that is left."""
-    room -= sum(_size(key) + 2 for key in data)
-    shrunk = {}
-    for index, key in enumerate(sorted(data, key=lambda name: _size(data[name]))):
-        share = max(room // (len(data) - index), 0)
-        small = _size(data[key]) <= min(_SHORT, room)
-        shrunk[key] = data[key] if small else _shrink(data[key], share, shorten(prefix + key, 60), notes)
-        room -= _size(shrunk[key])
-    return {key: shrunk[key] for key in data}
-
-
-def _count_fitting(items: list[Any], room: int) -> int:
-    for count, item in enumerate(items):
-        room -= _size(item) + 1
-        if room < 1:
-            return count
-    return len(items)
+def _count_fitting(sizes: Iterable[int], room: int) -> int:
+    totals = accumulate(size + 1 for size in sizes)
+    return len(list(takewhile(lambda total: total < room, totals)))
 
 
 def _whole_words(text: str, length: int) -> str:
