@@ -107,6 +107,18 @@ class _Result(BaseModel, frozen=True):
     def _keep_view(cls, data: Any, handler: Callable[[Any], Self]) -> Self:
         return _as_shown(handler(data), data.get(_SHOWN) if type(data) is dict else None)
 
+    @field_validator("value", "guess", mode="wrap", check_fields=False)
+    @classmethod
+    def _by_name(cls, data: Any, handler: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        """A rendering gives a payload's fields by name, so they are read back by name even where they have aliases."""
+        declared, is_json = cls.__pydantic_generic_metadata__["args"], info.mode == "json"
+        adapter = _adapter(declared[0]) if declared and (is_json or isinstance(data, dict | list)) else None
+        if adapter is None:
+            return handler(data)
+        if is_json:
+            return adapter.validate_json(to_json(data), by_name=True)
+        return adapter.validate_python(data, by_name=True)
+
     @classmethod
     def model_construct(cls, _fields_set: set[str] | None = None, **values: Any) -> Self:
         """A checkpoint rebuilds a result from its dump this way, and it must render as it did."""
@@ -146,18 +158,12 @@ class Found(_Result, Generic[T_co], frozen=True):
         fields = {"value": value, "partial": partial, "note": note, "replayed": replayed, "recovery": recovery}
         self.__pydantic_validator__.validate_python(fields, self_instance=self)  # All that `BaseModel.__init__` does.
 
-    @field_validator("value", mode="wrap")
-    @classmethod
-    def _by_name(cls, value: Any, handler: Callable[[Any], Any], info: ValidationInfo) -> Any:
-        return _read_payload(cls, value, handler, info)
-
     def unwrap(self) -> T_co:
         """The value. The other three results raise `ResultError`."""
         return self.value
 
     def _content(self) -> dict[str, Any]:
-        view = marks(self).view
-        content = {"kind": self.kind, "value": plain(data_of(self) if view is None else view[0])}
+        content = {"kind": self.kind, "value": _viewed(self)}
         if self.partial:
             content["partial"] = True
         if self.note:
@@ -237,8 +243,10 @@ class Error(_NotFound, frozen=True):
         retry_after: float | None = None,
         recovery: Recovery | None = None,
     ) -> None:
+        if isinstance(message, str):  # It may quote half of a surrogate pair, which pydantic refuses.
+            message = message.encode(errors="replace").decode()
         details = {"retryable": retryable, "maybe_applied": maybe_applied, "retry_after": retry_after}
-        BaseModel.__init__(self, code=code, message=_encodable(message), recovery=recovery, **details)
+        BaseModel.__init__(self, code=code, message=message, recovery=recovery, **details)
 
     @model_validator(mode="before")
     @classmethod
@@ -246,9 +254,8 @@ class Error(_NotFound, frozen=True):
         if not isinstance(data, dict):
             return data
         meaning = CODES.get(str(data.get("code")), CODES["internal"])
-        return data | {
-            name: getattr(meaning, name) for name in ("retryable", "maybe_applied") if data.get(name) is None
-        }
+        unset = [name for name in ("retryable", "maybe_applied") if data.get(name) is None]
+        return data | {name: getattr(meaning, name) for name in unset}
 
     def _content(self) -> dict[str, Any]:
         names = ("kind", "code", "message", "retryable", "maybe_applied", "retry_after")
@@ -274,15 +281,8 @@ class LowConfidence(_NotFound, Generic[T_co], frozen=True):
     def __init__(self, guess: T_co, confidence: float, reason: str, *, recovery: Recovery | None = None) -> None:
         BaseModel.__init__(self, guess=guess, confidence=confidence, reason=reason, recovery=recovery)
 
-    @field_validator("guess", mode="wrap")
-    @classmethod
-    def _by_name(cls, guess: Any, handler: Callable[[Any], Any], info: ValidationInfo) -> Any:
-        return _read_payload(cls, guess, handler, info)
-
     def _content(self) -> dict[str, Any]:
-        view = marks(self).view
-        guess = plain(self.guess if view is None else view[0])
-        return {"kind": self.kind, "guess": guess, "confidence": self.confidence, "reason": self.reason}
+        return {"kind": self.kind, "guess": _viewed(self), "confidence": self.confidence, "reason": self.reason}
 
 
 for _variant in (Found, Empty, Error, LowConfidence):
@@ -294,8 +294,8 @@ for _variant in (Found, Empty, Error, LowConfidence):
 if TYPE_CHECKING:
     Result: TypeAlias = Found[T] | Empty | Error | LowConfidence[T]
 else:
-    # `Found[T]` is `Found` itself at run time, so a bare union could not be subscripted.
-    Result = TypeAliasType("Result", Found[T] | Empty | Error | LowConfidence[T], type_params=(T,))
+    # `Found[T_co]` is `Found` itself at run time, so a bare union could not be subscripted.
+    Result = TypeAliasType("Result", Found | Empty | Error | LowConfidence, type_params=(T_co,))
 
 AnyResult: TypeAlias = "Result[Any]"
 VARIANTS = (Found, Empty, Error, LowConfidence)
@@ -354,6 +354,11 @@ def data_of(result: Found[Any] | LowConfidence[Any]) -> Any:
     return result.value if fetched is None else fetched[0]
 
 
+def _viewed(result: Found[Any] | LowConfidence[Any]) -> Any:
+    view = marks(result).view
+    return plain(data_of(result) if view is None else view[0])
+
+
 def marked(result: R, **changes: Any) -> R:
     """A copy with other `Marks`."""
     return changed(result, _marks=marks(result)._replace(**changes))
@@ -371,24 +376,9 @@ def noted(result: Found[T], note: str, **fields: Any) -> Found[T]:
 
 def _as_shown(result: R, shown: dict[str, Any] | None) -> R:
     """Without this, a result that is dumped and loaded again would show the model all that its view hides."""
-    return (
-        result
-        if shown is None
-        else marked(result, view=shown["view"] and (*shown["view"],), max_chars=shown["max_chars"])
-    )
-
-
-def _read_payload(variant: type[BaseModel], data: Any, handler: Callable[[Any], Any], info: ValidationInfo) -> Any:
-    """A rendering gives a payload's fields by name, so they are read back by name even where they have aliases."""
-    declared = variant.__pydantic_generic_metadata__["args"]
-    if not declared or not (info.mode == "json" or isinstance(data, dict | list)):
-        return handler(data)
-    adapter = _adapter(declared[0])
-    if adapter is None:
-        return handler(data)
-    if info.mode == "json":
-        return adapter.validate_json(to_json(data), by_name=True)
-    return adapter.validate_python(data, by_name=True)
+    if shown is None:
+        return result
+    return marked(result, view=shown["view"] and (*shown["view"],), max_chars=shown["max_chars"])
 
 
 @lru_cache(maxsize=256)
@@ -397,8 +387,3 @@ def _adapter(payload: Any) -> TypeAdapter[Any] | None:
         return TypeAdapter(payload)
     except PydanticSchemaGenerationError:  # A class that only `isinstance` can check has no aliases.
         return None
-
-
-def _encodable(text: Any) -> Any:
-    """Messages quote what models and services sent, and pydantic refuses half of a surrogate pair."""
-    return text.encode(errors="replace").decode() if isinstance(text, str) else text
