@@ -57,6 +57,19 @@ def innermost(fn: Any) -> Any:
     return fn
 
 
+def or_any(annotation: Any) -> Any:
+    return Any if annotation is EMPTY else annotation
+
+
+def bare(annotation: Any) -> Any:
+    """`list` for `list[int]`."""
+    return get_origin(annotation) or annotation
+
+
+def has_items(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str)
+
+
 def is_union(annotation: Any) -> bool:
     return get_origin(annotation) in (Union, types.UnionType)
 
@@ -70,23 +83,26 @@ def unpacked(annotation: Any) -> Any:
 def checkable(annotation: Any, *, eager: bool, _within: tuple[Any, ...] = ()) -> Any:
     """The same type in a form that pydantic checks. `eager`: an `Iterable` is checked now, not as it is read."""
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if sys.version_info < (3, 12) and typing.is_typeddict(annotation):  # There, pydantic takes only the backport.
-        if annotation in _within:
-            return dict
-        fields = {}
-        for name, hint in field_annotations(annotation).items():
-            hint = checkable(Any if hint is EMPTY else hint, eager=eager, _within=(*_within, annotation))
-            need: Any = Required if name in annotation.__required_keys__ else NotRequired
-            fields[name] = hint if get_origin(hint) in (Required, NotRequired) else need[hint]
-        make: Any = TypedDict
-        return make(annotation.__name__, fields)
+    if sys.version_info < (3, 12) and typing.is_typeddict(annotation):
+        return dict if annotation in _within else _backported(annotation, eager, _within)
     inner = tuple(checkable(each, eager=eager, _within=_within) for each in arguments)
-    if eager and (origin or annotation) is Iterable:
+    if eager and bare(annotation) is Iterable:
         origin, inner = list, inner or (Any,)
     elif all(new is old for new, old in zip(inner, arguments, strict=True)):
         return annotation
     generic: Any = Union if is_union(annotation) else origin
     return generic[inner if len(inner) > 1 else inner[0]]
+
+
+def _backported(typed_dict: Any, eager: bool, within: tuple[Any, ...]) -> Any:
+    """Before Python 3.12, pydantic takes only the `TypedDict` of `typing_extensions`."""
+    fields = {}
+    for name, hint in field_annotations(typed_dict).items():
+        hint = checkable(or_any(hint), eager=eager, _within=(*within, typed_dict))
+        need: Any = Required if name in typed_dict.__required_keys__ else NotRequired
+        fields[name] = hint if get_origin(hint) in (Required, NotRequired) else need[hint]
+    make: Any = TypedDict
+    return make(typed_dict.__name__, fields)
 
 
 def markers(annotation: Any) -> list[Marker]:
@@ -109,7 +125,7 @@ def holds_secret(annotation: Any) -> bool:
 def is_framework_context(annotation: Any) -> bool:
     """Whether a framework's own decorator fills this parameter. One field of a graph's state is an argument."""
     notes = [each for each in getattr(annotation, "__metadata__", ()) if not getattr(each, "field", None)]
-    parts = [get_origin(each) or each for each in (*members_of(annotation), *notes)]
+    parts = map(bare, (*members_of(annotation), *notes))
     kinds = [base for part in parts for base in (part if isinstance(part, type) else type(part)).__mro__]
     return any(kind.__name__ in _FRAMEWORK_CONTEXTS.get(kind.__module__.partition(".")[0], ()) for kind in kinds)
 
@@ -118,7 +134,7 @@ def types_within(annotation: Any, seen: dict[int, Any]) -> Iterator[Any]:
     if id(annotation) not in seen:
         seen[id(annotation)] = annotation
         annotation = _unaliased(annotation)
-        yield get_origin(annotation) or annotation
+        yield bare(annotation)
         for inner in (*field_annotations(annotation).values(), *get_args(annotation)):
             yield from types_within(inner, seen)
 
@@ -137,13 +153,11 @@ def outer_markers(annotation: Any) -> list[Marker]:
 
 def guarded_values(annotation: Any, value: Any, path: str) -> Iterator[tuple[str, Any, list[Marker]]]:
     """Each part of a validated `value` that carries guards, with its path and those guards."""
-    members = members_of(annotation)
-    is_named_choice = any(
-        get_origin(member) is Literal and value in get_args(member) for member in get_args(annotation)
-    )
+    literals = [get_args(member) for member in get_args(annotation) if get_origin(member) is Literal]
+    is_named_choice = any(value in choices for choices in literals)
     if (found := outer_markers(annotation)) and not (is_union(annotation) and is_named_choice):
         yield path, value, found
-    for member in members:
+    for member in members_of(annotation):
         for name, inner, part in _parts(member, value):
             yield from guarded_values(inner, part, f"{path}{name}")
 
@@ -152,7 +166,7 @@ def missing_field(annotation: Any, path: list[str]) -> str | None:
     """Why no value of this type has a field at `path`, if none can. A plain dict may have any."""
     members = [member for member in members_of(annotation) if member is not type(None)]
     records = [fields for member in members if (fields := field_annotations(member))]
-    if path and any((get_origin(member) or member) in (str, int, float, list, tuple, set) for member in members):
+    if path and any(bare(member) in (str, int, float, list, tuple, set) for member in members):
         return f"what should hold {path[0]!r} may be text, a number or a list, which has no field {path[0]!r}."
     if not path or len(records) < len(members):
         return None
@@ -165,7 +179,7 @@ def missing_field(annotation: Any, path: list[str]) -> str | None:
 def _parts(annotation: Any, value: Any) -> Iterator[tuple[str, Any, Any]]:
     arguments = get_args(annotation)
     if fields := field_annotations(annotation):
-        kind = get_origin(annotation) or annotation
+        kind = bare(annotation)
         if isinstance(value, Mapping if is_typeddict(kind) else kind):
             for name, inner in fields.items():
                 yield f".{name}", inner, value.get(name) if isinstance(value, Mapping) else getattr(value, name)
@@ -173,9 +187,7 @@ def _parts(annotation: Any, value: Any) -> Iterator[tuple[str, Any, Any]]:
         for key, item in value.items():
             yield " (a key)", arguments[0], key
             yield f"[{key!r}]", arguments[1], item
-    elif (
-        arguments and get_origin(annotation) is not Literal and hasattr(value, "__len__") and not isinstance(value, str)
-    ):
+    elif arguments and get_origin(annotation) is not Literal and has_items(value):
         fixed = get_origin(annotation) is tuple and arguments[-1] is not ... and len(arguments) == len(value)
         for index, item in enumerate(value):
             yield f"[{index}]", arguments[index if fixed else 0], item
@@ -185,13 +197,10 @@ def members_of(annotation: Any) -> list[Any]:
     """The bare types that an annotation allows."""
     annotation = _unaliased(annotation)
     if is_union(annotation):
-        return [bare for member in get_args(annotation) for bare in members_of(member)]
-    if get_origin(annotation) is Annotated or getattr(get_origin(annotation), "_name", "") in (
-        "Required",
-        "NotRequired",
-    ):
-        return members_of(get_args(annotation)[0])
-    return [annotation]
+        return [each for member in get_args(annotation) for each in members_of(member)]
+    origin = get_origin(annotation)
+    is_wrapped = origin is Annotated or getattr(origin, "_name", "") in ("Required", "NotRequired")
+    return members_of(get_args(annotation)[0]) if is_wrapped else [annotation]
 
 
 def _unaliased(annotation: Any) -> Any:
@@ -199,7 +208,7 @@ def _unaliased(annotation: Any) -> Any:
 
 
 def field_annotations(annotation: Any) -> dict[str, Any]:
-    kind = get_origin(annotation) or annotation
+    kind = bare(annotation)
     return _fields_of(kind) if isinstance(kind, type) else {}
 
 
@@ -242,9 +251,7 @@ def _defining_locals(fn: Any) -> Mapping[str, Any]:
     while frame is not None:
         if qualname.startswith(f"{frame.f_code.co_qualname}."):
             is_class = not frame.f_code.co_flags & inspect.CO_NEWLOCALS  # Its method `list` must not hide the type.
-            visible = {
-                name: value for name, value in frame.f_locals.items() if not (is_class and inspect.isroutine(value))
-            }
-            found = visible | found
+            names = frame.f_locals.items()
+            found = {name: each for name, each in names if not (is_class and inspect.isroutine(each))} | found
         frame = frame.f_back
     return found

@@ -21,15 +21,18 @@ def inlined(schema: dict[str, Any]) -> dict[str, Any]:
         name = node["$ref"].removeprefix(_PREFIX) if isinstance(node.get("$ref"), str) else ""
         if name not in definitions:
             # A discriminator's mapping holds references too. Each member's `const` says the same.
-            dropped = ("mapping",) if "propertyName" in node else ()
-            return {key: expand(value, within) for key, value in node.items() if key not in dropped}
+            kept = without(node, "mapping") if "propertyName" in node else node
+            return {key: expand(value, within) for key, value in kept.items()}
         copies += 1
         if name in within or copies > _MOST_COPIES:
             raise RecursionError
-        target = {key: value for key, value in definitions[name].items() if key != "title"}
-        return expand(target, (*within, name)) | {key: value for key, value in node.items() if key != "$ref"}
+        return expand(without(definitions[name], "title"), (*within, name)) | without(node, "$ref")
 
     try:
-        return expand({key: value for key, value in schema.items() if key != "$defs"}, ())  # type: ignore[no-any-return]
+        return dict(expand(without(schema, "$defs"), ()))
     except RecursionError:
         return schema
+
+
+def without(node: dict[str, Any], keyword: str) -> dict[str, Any]:
+    return {key: value for key, value in node.items() if key != keyword}

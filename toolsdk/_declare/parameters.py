@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Iterator, Mapping
+from inspect import Parameter
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from toolsdk._declare.annotations import (
     holds_secret,
     is_framework_context,
     markers,
+    or_any,
     outer_markers,
     unpacked,
 )
@@ -31,7 +33,6 @@ from toolsdk._declare.validators import MOST_PROBLEMS, ByJsonSchema, ByModel, By
 from toolsdk._errors import UsageError, near_match
 from toolsdk._results.variants import Error
 
-_Parameter = inspect.Parameter
 _MAX_PROBLEMS = 12
 EXTRAS = "**"
 """The name under which all that `**kwargs` takes is guarded and compared."""
@@ -39,7 +40,7 @@ EXTRAS = "**"
 
 class Injection(NamedTuple):
     key: str
-    parameter: inspect.Parameter
+    parameter: Parameter
     is_secret: bool = False
     is_context: bool = False
     """A framework's own context. It stays in the signature, for that framework's decorator to pass."""
@@ -48,38 +49,37 @@ class Injection(NamedTuple):
 class Parameters:
     def __init__(self, fn: Any, signature: inspect.Signature, declared: Any, inject: tuple[str, ...]) -> None:
         every = list(signature.parameters.values())
-        self.takes_owner = bool(every) and _is_owner(every[0], fn)
+        self.takes_owner = _takes_owner(fn, every)
         # What a partial has bound is the author's choice, and no argument of the tool.
         bound = set(fn.keywords) if isinstance(fn, functools.partial) else set()
         self._passed = [each for each in every[self.takes_owner :] if each.name not in bound]
-        names = [each.name for each in self._passed if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        for name in inject:
-            require(name in names, f"`inject` names {name!r}, which is not a parameter.{near_match(name, names)}")
-        self.injected = {each.name: found for each in self._passed if (found := _injection(each, inject)) is not None}
+        self.injected = _injections(self._passed, inject)
         self.contexts = [name for name, injection in self.injected.items() if injection.is_context]
-        self._reserved = {each.name for each in every[: self.takes_owner]} | bound | set(self.injected)
-        self.is_open = any(each.kind is each.VAR_KEYWORD for each in every)
-        rest = next((each.annotation for each in every if each.kind is each.VAR_KEYWORD), EMPTY)
-        self._unpacked = unpacked(rest)
-        self._by_keyword = not any(each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL) for each in self._passed)
+        self._reserved = {*list(signature.parameters)[: self.takes_owner], *bound, *self.injected}
+        self.is_open = bool(_names(every, Parameter.VAR_KEYWORD))
+        extras = every[-1].annotation if self.is_open else EMPTY
 
-        visible = [each for each in self._passed if each.name not in self.injected or each.name in self.contexts]
-        named = [
-            _as_list(each) for each in visible if each.kind is not each.VAR_KEYWORD and each.name not in self.injected
-        ]
-        self._validator = self._choose_validator(named, declared)
-        self.fields: dict[str, FieldInfo] = self._validator.fields
+        hidden = self.injected.keys() - self.contexts
+        visible = [each for each in self._passed if each.name not in hidden]
         self.signature = signature.replace(parameters=every[: self.takes_owner] + visible)
-        self._positional = [each.name for each in visible if each.kind <= each.POSITIONAL_OR_KEYWORD]
-        self._rest = next((each.name for each in visible if each.kind is each.VAR_POSITIONAL), None)
-        if declared is not None:
-            self._by_keyword = self._by_keyword or self._rest is not None
+        named = [each for each in visible if each.kind is not each.VAR_KEYWORD]
+        named = [_as_list(each) for each in named if each.name not in self.injected]
+        self._validator = self._choose_validator(named, declared, extras)
+        self.fields: dict[str, FieldInfo] = self._validator.fields
+        self._note_positions(visible, is_declared=declared is not None)
+        self._note_annotations(_annotations(named, {} if declared is None else self.fields, extras))
+
+    def _note_positions(self, visible: list[Parameter], *, is_declared: bool) -> None:
+        """Work out what each position of a direct call means, and whether the function needs positions."""
+        self._positional = _names(visible, Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+        self._rest = next(iter(_names(visible, Parameter.VAR_POSITIONAL)), None)
+        self._by_keyword = not _names(self._passed, Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL)
+        if is_declared:
+            self._by_keyword |= self._rest is not None
             self._positional, self._rest = self._positional or list(self.fields), None
 
-        annotations = [(each.name, each.annotation) for each in named]
-        if declared is not None:
-            annotations += [(name, field.rebuild_annotation()) for name, field in self.fields.items()]
-        annotations += [] if rest is EMPTY else [(EXTRAS, self._unpacked or dict[str, rest])]  # type: ignore[valid-type]
+    def _note_annotations(self, annotations: list[tuple[str, Any]]) -> None:
+        """Work out which arguments carry guards, which can be misread, and which hold secrets."""
         self.guarded = [(name, annotation) for name, annotation in annotations if markers(annotation)]
         self._readings = {
             name: self.fields[name] for name, hint in annotations if can_misread(hint) and name in self.fields
@@ -160,9 +160,9 @@ class Parameters:
     def is_secret(self, name: str) -> bool:
         return looks_secret(name) or (name if name in self else EXTRAS) in self.never_stored
 
-    def _choose_validator(self, named: list[inspect.Parameter], declared: Any) -> Validator:
+    def _choose_validator(self, named: list[Parameter], declared: Any, extras: Any) -> Validator:
         if declared is None:
-            return BySignature(named, is_open=self.is_open, unpacked=self._unpacked)
+            return BySignature(named, is_open=self.is_open, unpacked=unpacked(extras))
         validator: Validator
         if isinstance(declared, type) and issubclass(declared, BaseModel):
             validator = ByModel(declared)
@@ -207,24 +207,40 @@ class Parameters:
                 hint = near_match(str(problem.path[-1]), problem.choices)
                 return f"{where}: is not a field.{hint} The fields are: {', '.join(problem.choices)}."
             return f"{where}: is not an argument.{near_match(where, properties)}{known}"
-        if any(self.is_secret(str(step)) for step in problem.path) or (
-            not problem.path and any(map(self.is_secret, self.fields))
-        ):
+        if any(map(self.is_secret, map(str, problem.path or self.fields))):
             expected = scrub(problem.expected, secret_texts([problem.got]))  # A validator may quote it.
             return f"{where}: got {MASK}, but {shorten(expected, 400)}."
         hint = near_match(problem.got, problem.choices) if isinstance(problem.got, str) else ""
         return f"{where}: got {brief(problem.got)}, but {shorten(problem.expected, 400)}.{hint}"
 
 
-def _is_owner(first: inspect.Parameter, fn: Any) -> bool:
+def _takes_owner(fn: Any, every: list[Parameter]) -> bool:
     """Whether a first parameter is a method's own. Outside a class, `cls` may well be a class of travel."""
-    if not inspect.isfunction(inspect.unwrap(fn, stop=inspect.ismethod)):
+    if not every or not inspect.isfunction(inspect.unwrap(fn, stop=inspect.ismethod)):
         return False
     in_class = "." in getattr(fn, "__qualname__", "").rpartition("<locals>.")[2]
-    return first.name == "self" or (first.name == "cls" and in_class)
+    return every[0].name == "self" or (every[0].name == "cls" and in_class)
 
 
-def _injection(parameter: inspect.Parameter, inject: tuple[str, ...]) -> Injection | None:
+def _names(parameters: list[Parameter], *kinds: object) -> list[str]:
+    return [each.name for each in parameters if each.kind in kinds]
+
+
+def _annotations(named: list[Parameter], declared: dict[str, FieldInfo], extras: Any) -> list[tuple[str, Any]]:
+    """An argument can have two: one in the signature, and one in `parameters=`."""
+    found = [(each.name, each.annotation) for each in named]
+    found += [(name, field.rebuild_annotation()) for name, field in declared.items()]
+    return found if extras is EMPTY else [*found, (EXTRAS, unpacked(extras) or dict[str, extras])]
+
+
+def _injections(passed: list[Parameter], inject: tuple[str, ...]) -> dict[str, Injection]:
+    names = [each.name for each in passed if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    for name in inject:
+        require(name in names, f"`inject` names {name!r}, which is not a parameter.{near_match(name, names)}")
+    return {each.name: found for each in passed if (found := _injection(each, inject))}
+
+
+def _injection(parameter: Parameter, inject: tuple[str, ...]) -> Injection | None:
     by_option = [Injected(parameter.name)] if parameter.name in inject else []
     for marker in (*outer_markers(parameter.annotation), *by_option):
         if isinstance(marker, Injected):
@@ -233,9 +249,9 @@ def _injection(parameter: inspect.Parameter, inject: tuple[str, ...]) -> Injecti
     return Injection(parameter.name, parameter, is_context=True) if is_framework_context(parameter.annotation) else None
 
 
-def _as_list(parameter: inspect.Parameter) -> inspect.Parameter:
+def _as_list(parameter: Parameter) -> Parameter:
     """A model cannot pass `*args`, so it is shown one optional list."""
     if parameter.kind is not parameter.VAR_POSITIONAL:
         return parameter
-    item: Any = Any if parameter.annotation is EMPTY else parameter.annotation
-    return _Parameter(parameter.name, _Parameter.KEYWORD_ONLY, default=(), annotation=tuple[item, ...])
+    item: Any = or_any(parameter.annotation)
+    return Parameter(parameter.name, Parameter.KEYWORD_ONLY, default=(), annotation=tuple[item, ...])

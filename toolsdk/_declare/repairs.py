@@ -5,17 +5,16 @@ Only a value that has been refused is touched, so nothing that was valid changes
 
 from __future__ import annotations
 
-import json
 import re
 import unicodedata
 from functools import cache
 from typing import Any
 
+from toolsdk._data.depth import MAX_DEPTH
 from toolsdk._data.plain import decoded, is_tame
 from toolsdk._declare.validators import Invalid, Problem, Validator
 
-_MAX_LEVELS = 100
-_ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f]")
+_ODD_SPACES = "[\u00a0\u2000-\u200a\u202f\u205f]"
 _LEAVE_OUT = object()
 _NO_REPAIR = object()
 
@@ -50,7 +49,7 @@ def repaired(
 def spelling(text: str) -> str:
     """Equal for texts that look alike and differ only in their Unicode form. A model cannot tell those apart."""
     # NFKC would also make "m²" and "m2" one name, and those are two.
-    return text if text.isascii() else _ODD_SPACES.sub(" ", unicodedata.normalize("NFC", text))
+    return text if text.isascii() else re.sub(_ODD_SPACES, " ", unicodedata.normalize("NFC", text))
 
 
 def _is_field(steps: list[str | int], node: Any, root: dict[str, Any]) -> bool:
@@ -78,13 +77,16 @@ def _repair(problem: Problem, *, takes_text: bool) -> Any:
         return str(got)
     if not isinstance(got, str):
         return _NO_REPAIR
-    alike = [choice for choice in problem.choices if choice != got and spelling(choice) == spelling(got)]
-    if len(alike) == 1 and not got.isascii() and got not in problem.choices:
-        return alike[0]
-    is_json = got.strip() == "null" or (
-        (inner := decoded(got)) is not None and is_tame(inner, _MAX_LEVELS - len(problem.path))
-    )
-    return json.loads(got) if is_json and not takes_text else _NO_REPAIR
+    if (choice := _choice_spelt_alike(got, problem.choices)) is not None:
+        return choice
+    inner = decoded(got)
+    is_json = got.strip() == "null" if inner is None else is_tame(inner, MAX_DEPTH - len(problem.path))
+    return inner if is_json and not takes_text else _NO_REPAIR
+
+
+def _choice_spelt_alike(text: str, choices: tuple[str, ...]) -> str | None:
+    alike = [choice for choice in choices if spelling(choice) == spelling(text)]
+    return alike[0] if len(alike) == 1 and alike[0] != text and not text.isascii() else None
 
 
 def _place_of(problem: Problem, data: Any, copies: set[int]) -> tuple[Any, list[str | int]] | None:

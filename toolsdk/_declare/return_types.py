@@ -99,6 +99,11 @@ def _payloads(annotation: Any) -> list[Any]:
         return _payloads(arguments[-1])
     if origin in _STREAMS:
         return [list[arguments[0]] if arguments else list]  # type: ignore[valid-type]
-    if isinstance(annotation, type) and origin is None and issubclass(annotation, VARIANTS):
-        return list(annotation.__pydantic_generic_metadata__["args"] or [Any]) if issubclass(annotation, Found) else []
-    return [annotation]
+    return _class_payloads(annotation) if isinstance(annotation, type) else [annotation]
+
+
+def _class_payloads(kind: type) -> list[Any]:
+    """`Found[int]` gives an int, the other results give nothing, and any other class gives itself."""
+    if issubclass(kind, Found):
+        return list(kind.__pydantic_generic_metadata__["args"] or [Any])
+    return [] if issubclass(kind, VARIANTS) else [kind]

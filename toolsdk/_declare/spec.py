@@ -45,9 +45,8 @@ class Scored:
 
     def __post_init__(self) -> None:
         require(isinstance(self.score, str) or callable(self.score), "Scored takes a field's name or a function.")
-        require(
-            None in (self.at_least, self.at_most), "Give `at_least` for a score or `at_most` for a distance, not both."
-        )
+        is_one_sided = None in (self.at_least, self.at_most)
+        require(is_one_sided, "Give `at_least` for a score or `at_most` for a distance, not both.")
         if self.at_most is None and self.at_least is None:
             object.__setattr__(self, "at_least", 0.6)
         require(is_number(self.at_least) or is_number(self.at_most), "`at_least` and `at_most` take a number.")
@@ -83,10 +82,9 @@ class ToolSpec:
         self.fn = fn
         self.options = options
         self.is_async = is_async(fn)
-        self.owner = getattr(innermost(fn), "__self__", None) if inspect.ismethod(innermost(fn)) else None
-        self.name: str = options.get("name") or getattr(innermost(fn), "__name__", type(innermost(fn)).__name__).strip(
-            "<>"
-        )
+        source = innermost(fn)
+        self.owner = source.__self__ if inspect.ismethod(source) else None
+        self.name: str = options.get("name") or getattr(source, "__name__", type(source).__name__).strip("<>")
         self.effect: Effect | None = options.get("effect")
         self.write = self.effect if isinstance(self.effect, Write) else None
         self.reads = isinstance(self.effect, ReadOnly)
@@ -105,16 +103,15 @@ class ToolSpec:
         self.polls: bool = options.get("polls", False)
 
         signature = resolved_signature(fn)
-        self.parameters = Parameters(
-            fn, signature, options.get("parameters"), names("inject", options.get("inject") or ())
-        )
+        inject = names("inject", options.get("inject") or ())
+        self.parameters = Parameters(fn, signature, options.get("parameters"), inject)
         self.returns = Returns(signature.return_annotation, keeps_none=self.write is not None)
         self._check_options()
+        self._check_hooks()
         self._check_argument_names()
-        self.is_guarded = bool(self.requires or self.parameters.guarded or self.cost is not None)
-        self.needs_run = bool(
-            self.write or self.is_guarded or self.parameters.injected.keys() - self.parameters.contexts
-        )
+        self.is_guarded = any((self.requires, self.parameters.guarded, self.cost is not None))
+        from_context = self.parameters.injected.keys() - self.parameters.contexts
+        self.needs_run = any((self.write, self.is_guarded, from_context))
 
     @cached_property
     def preview_returns(self) -> Returns:
@@ -150,14 +147,17 @@ class ToolSpec:
             isinstance(self.effect, ReadOnly | Write | None),
             f"`effect` is ReadOnly(), Reversible(...), DryRunnable(...) or Irreversible(), not {self.effect!r}.",
         )
-        need(
-            self.empty is None or (isinstance(self.empty, str) and self.empty.strip()), "`empty` is a reason, as text."
-        )
+        is_reason = isinstance(self.empty, str) and self.empty.strip()
+        need(self.empty is None or is_reason, "`empty` is a reason, as text.")
         need(self.empty is None or not self.write, "`empty` is for reads. A write that did nothing returns Empty(...).")
         need(self.reads or not self.relax, "`relax` runs the tool again, so it needs effect=ReadOnly().")
         need(isinstance(self.confidence, Scored | None), "`confidence` takes Scored('field', at_least=...).")
         need(self.timeout is None or (is_number(self.timeout) and self.timeout > 0), "`timeout` is seconds, above 0.")
         need(isinstance(self.strict, bool) and isinstance(self.polls, bool), "`strict` and `polls` are True or False.")
+
+    def _check_hooks(self) -> None:
+        """Check the options that may be functions."""
+        need = self._need
         is_function = callable(self.errors) and not isinstance(self.errors, type)
         need(
             is_function or isinstance(self.errors, Mapping),
@@ -177,11 +177,11 @@ class ToolSpec:
         if not isinstance(self.cost, str | None):
             require_hook("cost", self.cost, "call")
 
-    def _check_argument_names(self) -> None:
-        parameters = self.parameters
+    def _named_arguments(self) -> list[tuple[str, str]]:
+        """Each argument that an option names, after the name of that option."""
         used = [("relax", name) for name in self.relax]
         if self.write is not None:
-            used += [("key", self._key_argument(name)) for name in self.write.key]
+            used += [("key", self._key_argument(name, self.write)) for name in self.write.key]
             used += [("ignore", name) for name in self.write.ignore]
         used += [("cost", self.cost)] if isinstance(self.cost, str) else []
         for requirement in self.requires:
@@ -189,7 +189,11 @@ class ToolSpec:
                 used += [("same", name) for name in requirement.same]
             elif isinstance(requirement, Passed) and requirement.subject is not None:
                 used.append(("subject", requirement.subject))
-        for option, name in used:
+        return used
+
+    def _check_argument_names(self) -> None:
+        parameters = self.parameters
+        for option, name in self._named_arguments():
             hint = near_match(name, parameters.fields) or f" It has: {', '.join(parameters.fields) or 'none'}."
             if name.partition(".")[0] in parameters:
                 hint = " For a field of a model, make it an argument, or give the model as `parameters=`."
@@ -200,11 +204,10 @@ class ToolSpec:
             optional = name in parameters.fields and not parameters.fields[name].is_required()
             self._need(optional, f"`relax` puts {name!r} back to its default, so give it one.")
 
-    def _key_argument(self, key: str) -> str:
+    def _key_argument(self, key: str, write: Write) -> str:
         """The argument that a key names, or that holds the field which it names."""
         name, *path = self.parameters.path_of(key)
-        if self.write is not None:
-            self._need(name not in self.write.ignore, f"`key` names {name!r}, so `ignore` cannot.")
+        self._need(name not in write.ignore, f"`key` names {name!r}, so `ignore` cannot.")
         if path and name in self.parameters:
             injection = self.parameters.injected.get(name)
             annotation = injection.parameter.annotation if injection else self.parameters.fields[name].annotation

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
+from inspect import Parameter
 from itertools import islice
-from typing import Annotated, Any, NamedTuple, NotRequired, Optional, Protocol, Required, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, NotRequired, Optional, Required, get_args, get_origin
 
 import pydantic_core
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
@@ -21,9 +21,9 @@ from toolsdk._data.copies import IMMUTABLE, copied
 from toolsdk._data.pieces import is_large, pieces
 from toolsdk._data.plain import Plain
 from toolsdk._data.secrets import looks_secret
-from toolsdk._declare.annotations import EMPTY, checkable, field_annotations
+from toolsdk._declare.annotations import EMPTY, checkable, field_annotations, or_any
 from toolsdk._declare.checks import require
-from toolsdk._declare.inlining import inlined
+from toolsdk._declare.inlining import inlined, without
 from toolsdk._errors import UsageError
 
 MOST_PROBLEMS = 100_000
@@ -46,16 +46,8 @@ class Invalid(Exception):
         self.problems = problems
 
 
-class Validator(Protocol):
-    fields: dict[str, FieldInfo]
-
-    def __call__(self, given: dict[str, Any]) -> dict[str, Any]: ...
-
-    def schema(self) -> dict[str, Any]: ...
-
-
 class BySignature:
-    def __init__(self, parameters: Iterable[inspect.Parameter], *, is_open: bool, unpacked: Any) -> None:
+    def __init__(self, parameters: Iterable[Parameter], *, is_open: bool, unpacked: Any) -> None:
         self._parameters = list(parameters)
         self._is_open = is_open and unpacked is None
         self._unpacked = unpacked
@@ -86,7 +78,7 @@ class BySignature:
         except Exception:
             return self._build({parameter.name: self._usable_hint(parameter) for parameter in parameters})
 
-    def _usable_hint(self, parameter: inspect.Parameter) -> Any:
+    def _usable_hint(self, parameter: Parameter) -> Any:
         """A type that pydantic cannot check counts as missing, like one that cannot be resolved."""
         try:
             self._build({parameter.name: _hint(parameter)})
@@ -160,18 +152,16 @@ class ByJsonSchema:
             if error.validator == "required":
                 problems += [Problem((*path, name), "missing") for name in rule if name not in error.instance]
             elif path or error.validator != "additionalProperties" or not problems:
-                types = [inner.validator == "type" for inner in error.context or [error]]
-                choices = tuple(map(str, rule)) if error.validator == "enum" else ()
-                expected = f"it must satisfy {error.validator}: {rule}"
-                wants_text = any("string" in str(inner.validator_value) for inner in error.context or [error])
-                kind = "text" if not all(types) else "number" if wants_text else "wrong"
-                problems.append(Problem(path, kind, expected, error.instance, choices))
+                problems.append(_schema_problem(error))
         if problems:
             raise Invalid(problems)
         return self._defaults | given
 
     def schema(self) -> dict[str, Any]:
         return copy.deepcopy(self._schema)
+
+
+Validator = BySignature | ByModel | ByJsonSchema
 
 
 class _Schema(GenerateJsonSchema):
@@ -184,14 +174,13 @@ class _Schema(GenerateJsonSchema):
         return {}
 
     def generate(self, schema: Any, mode: Any = "validation") -> dict[str, Any]:
-        return {key: value for key, value in inlined(super().generate(schema, mode)).items() if key != "title"}
+        return without(inlined(super().generate(schema, mode)), "title")
 
     def tuple_schema(self, schema: Any) -> dict[str, Any]:
         """Providers refuse an array that has no `items`."""
         described = super().tuple_schema(schema)
-        kinds = [
-            kind for n, kind in enumerate(described.get("prefixItems", ())) if kind not in described["prefixItems"][:n]
-        ]
+        each = described.get("prefixItems", [])
+        kinds = [kind for n, kind in enumerate(each) if kind not in each[:n]]
         if len(kinds) == 1 and "items" not in described:
             del described["prefixItems"]
         return {"items": kinds[0] if len(kinds) == 1 else {"anyOf": kinds} if kinds else {}} | described
@@ -241,6 +230,16 @@ def _matcher(pattern: str) -> Callable[[str], Any]:
         return pydantic_core.SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
 
 
+def _schema_problem(error: Any) -> Problem:
+    rule, causes = error.validator_value, error.context or [error]
+    kind = "text"
+    if all(each.validator == "type" for each in causes):
+        kind = "number" if any("string" in str(each.validator_value) for each in causes) else "wrong"
+    choices = tuple(map(str, rule)) if error.validator == "enum" else ()
+    expected = f"it must satisfy {error.validator}: {rule}"
+    return Problem(tuple(error.absolute_path), kind, expected, error.instance, choices)
+
+
 def _check_pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
     from jsonschema import ValidationError
 
@@ -250,7 +249,7 @@ def _check_pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> 
 
 def aliases(field: FieldInfo) -> list[Any]:
     choices = getattr(field.validation_alias, "choices", [field.validation_alias])
-    return [getattr(choice, "path", [choice])[0] for choice in choices]
+    return [getattr(choice, "path", [choice])[0] for choice in choices if choice is not None]
 
 
 def _properties(part: Any, root: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
@@ -270,26 +269,25 @@ def _schema_default(name: str, entry: Any, schema: Mapping[str, Any]) -> Any:
     return entry.get("default") if isinstance(entry, dict) else None
 
 
-def _as_parameters(unpacked: Any) -> Iterator[inspect.Parameter]:
+def _as_parameters(unpacked: Any) -> Iterator[Parameter]:
     for name, hint in field_annotations(unpacked).items():
-        is_required = get_origin(hint) is Required or (
-            name in unpacked.__required_keys__ and get_origin(hint) is not NotRequired
-        )
-        hint = get_args(hint)[0] if get_origin(hint) in (Required, NotRequired) else hint
-        yield inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=EMPTY if is_required else ..., annotation=hint
-        )
+        mark = get_origin(hint)
+        is_required = name in unpacked.__required_keys__
+        if mark in (Required, NotRequired):
+            is_required, hint = mark is Required, get_args(hint)[0]
+        default = EMPTY if is_required else ...
+        yield Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint)
 
 
-def _field(parameter: inspect.Parameter) -> FieldInfo:
-    annotation = Any if parameter.annotation is EMPTY else parameter.annotation
+def _field(parameter: Parameter) -> FieldInfo:
+    annotation = or_any(parameter.annotation)
     if parameter.default is EMPTY:
         return FieldInfo.from_annotation(annotation)
     return FieldInfo.from_annotated_attribute(annotation, parameter.default)
 
 
-def _hint(parameter: inspect.Parameter) -> Any:
-    hint = Any if parameter.annotation is EMPTY else checkable(parameter.annotation, eager=True)
+def _hint(parameter: Parameter) -> Any:
+    hint = checkable(or_any(parameter.annotation), eager=True)
     if isinstance(parameter.default, FieldInfo):
         return Annotated[hint, parameter.default]
     if parameter.default is None and hint is not Any:  # `tag: str = None` is common in older code.
@@ -299,18 +297,13 @@ def _hint(parameter: inspect.Parameter) -> Any:
 
 def _problems(error: ValidationError) -> Iterator[Problem]:
     for each in error.errors(include_url=False):
-        kind, path = each["type"], each["loc"]
-        if kind == "missing":
-            yield Problem(path, "missing")
-        elif kind in ("extra_forbidden", "unexpected_keyword_argument"):
-            yield Problem(path, "unknown")
-        else:
-            choices = tuple(re.findall(r"'([^']*)'", str(each.get("ctx", {}).get("expected", ""))))
-            takes_text = kind.startswith("string_") and kind != "string_type"
-            is_digits = kind == "string_type" or (type(each["input"]) is int and str(each["input"]) in choices)
-            said = (
-                NOT_A_TIME if kind == "date_from_datetime_inexact" and str(each["input"]).isdecimal() else each["msg"]
-            )
-            yield Problem(
-                path, "text" if takes_text else "number" if is_digits else "wrong", said, each["input"], choices
-            )
+        code, path, got = each["type"], each["loc"], each["input"]
+        if code in ("missing", "extra_forbidden", "unexpected_keyword_argument"):
+            yield Problem(path, "missing" if code == "missing" else "unknown")
+            continue
+        choices = tuple(re.findall(r"'([^']*)'", str(each.get("ctx", {}).get("expected", ""))))
+        takes_text = code.startswith("string_") and code != "string_type"
+        is_digits = code == "string_type" or (type(got) is int and str(got) in choices)
+        kind = "text" if takes_text else "number" if is_digits else "wrong"
+        is_compact_date = code == "date_from_datetime_inexact" and str(got).isdecimal()
+        yield Problem(path, kind, NOT_A_TIME if is_compact_date else each["msg"], got, choices)
