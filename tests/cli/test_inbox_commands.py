@@ -85,7 +85,7 @@ def test_resolve(cli, box_of, words, value, sends):
     run = box_of(send, approve=lambda item: True).run("r")
     item = run.call("send").recovery.inbox_id
     assert "either --happened or --not-happened" in cli("resolve", item).refusal
-    assert "either" in cli("resolve", item, "--happened", "--did-not-happen").refusal
+    assert "either" in cli("resolve", item, "--happened", "--not-happened").refusal
     assert "takes JSON" in cli("resolve", item, "--happened", "--value", "{id").refusal
     assert "Use resolve" in cli("approve", item).refusal
     assert cli("resolve", item, *words).code == 0

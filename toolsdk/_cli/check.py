@@ -91,10 +91,7 @@ def _strict(root: dict[str, Any]) -> Iterator[str]:
         if (reference := node.get("$ref")) in inside:
             yield f"{path} is recursive"
         elif reference:
-            target: Any = root
-            for part in reference.split("/")[1:]:
-                target = target.get(part) if isinstance(target, dict) else None
-            yield from walk(target, path, depth, (*inside, reference))
+            yield from walk(_target(reference, root), path, depth, (*inside, reference))
         yield from (f"{path} uses {word}" for word in ("allOf", "not", "if", "prefixItems") if word in node)
         fields, members = node.get("properties", {}), [*node.get("anyOf", ()), *node.get("oneOf", ())]
         if node.get("type") == "object" and node.get("additionalProperties", depth > 1 and not fields) is not False:
@@ -117,3 +114,9 @@ def _strict(root: dict[str, Any]) -> Iterator[str]:
 
     yield from walk(root, "the tool", 1, ("#",))
     yield from (f"it has more than {most:,} {what}" for what, most in _LIMITS.items() if counts[what] > most)
+
+
+def _target(reference: str, node: Any) -> Any:
+    for part in reference.split("/")[1:]:
+        node = node.get(part) if isinstance(node, dict) else None
+    return node

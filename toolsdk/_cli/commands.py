@@ -162,9 +162,7 @@ def deny(
 def resolve(
     item_id: ItemId,
     happened: Annotated[bool, Option("--happened", help="It took effect.")] = False,
-    not_happened: Annotated[
-        bool, Option("--not-happened", "--did-not-happen", "--no-happened", help="It did not, and may be sent again.")
-    ] = False,
+    not_happened: Annotated[bool, Option("--not-happened", help="It did not, and may be sent again.")] = False,
     value: Annotated[str | None, Option(metavar="JSON", help="The result that the tool would have given.")] = None,
     by: By = None,
     where: Where = None,
@@ -196,7 +194,7 @@ def answer(
 
 @app.command()
 def prune(
-    age: Annotated[str, Option("--older-than", "--idle", "--age", metavar="AGE", help="As in 90m, 12h, 30d or 2w.")],
+    age: Annotated[str, Option("--older-than", metavar="AGE", help="As in 90m, 12h, 30d or 2w.")],
     dry_run: Annotated[bool, Option("--dry-run", help="List the idle runs, and remove nothing.")] = False,
     where: Where = None,
     as_json: AsJson = False,

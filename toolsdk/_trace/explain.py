@@ -26,6 +26,10 @@ class _Doubt:
     sort: str
     went_on: str | None = None
 
+    def is_cleared_by(self, args: Any) -> bool:
+        """Whether the tool was asked again: in other words, with more detail, or for the next page."""
+        return self.went_on is None or _share_a_value(self.finding.args, args)
+
 
 def explain(events: Iterable[Event]) -> list[Finding]:
     explainer = Explainer()
@@ -137,13 +141,12 @@ class Explainer:
         result, (sort, what) = data["result"], _doubt_in(data)
         name = data.get("recovery", {}).get("inbox_id", tool) if sort == "unknown" else tool
         is_answer = result["kind"] == "found" or result.get("conclusive", False)
-        own = self._doubts.get(tool)
-        if own and is_answer and (own.went_on is None or _share_a_value(own.finding.args, data["args"])):
-            del self._doubts[tool]  # The tool was asked again: other words, more detail, or the next page.
+        if is_answer and tool in self._doubts and self._doubts[tool].is_cleared_by(data["args"]):
+            del self._doubts[tool]
         for key, doubt in self._doubts.items():
-            if key != name:
-                doubt.went_on = doubt.went_on or f"step {self._step} ({tool})"
-        if data["effect"] not in (None, "read_only") and data["attempts"] and (is_answer or sort):
+            if key != name and doubt.went_on is None:
+                doubt.went_on = f"step {self._step} ({tool})"
+        if _is_sent_write(data) and (is_answer or sort):
             self._confirm_doubts(but=name)
         if sort and name not in self._doubts:
             self._doubts[name] = _Doubt(self._finding("reading the result", event, what), sort)
@@ -170,23 +173,9 @@ class Explainer:
             self._doubts.pop(event.data["item"], None)
 
     def _unfinished(self, event: Event) -> None:
-        data, evidence = event.data, None
-        if event.kind == "checklist":
-            name = "checklist"
-            evidence = f"Checklist items are still open: {brief(data['open'], 800)}" if data["open"] else None
-        elif event.kind == "effect":
-            name = data["effect"]
-            if data["state"] in ("running", "undoing"):
-                evidence = "A write began and has not reported back: it is still running, or its process died."
-        elif event.kind in ("approval", "outcome") and data["status"] != "undecided":
-            name = data["item"]
-            if data["status"] == "approved":
-                evidence = f"It is approved (inbox item {name}) and has not run."
-            elif data["status"] == "waiting":
-                state = "still waits for approval" if event.kind == "approval" else "has an unknown outcome"
-                evidence = f"It {state} (inbox item {name})."
-        else:
+        if (work := _open_work(event)) is None:
             return
+        name, evidence = work
         earlier = self._open.pop(name, None)
         if evidence and earlier and event.kind == "approval":
             self._open[name] = replace(earlier, evidence=evidence)
@@ -194,6 +183,27 @@ class Explainer:
             finding = self._finding("finishing", event, evidence)
             # The arguments of a flood of open items would fill the memory, and only their number is reported.
             self._open[name] = finding if len(self._open) < 20 * _DISTINCT else replace(finding, args=None)
+
+
+def _open_work(event: Event) -> tuple[str, str | None] | None:
+    """The piece of work that an event is about, and what shows that it is still open, if it is."""
+    data = event.data
+    if event.kind == "checklist":
+        evidence = f"Checklist items are still open: {brief(data['open'], 800)}"
+        return "checklist", evidence if data["open"] else None
+    if event.kind == "effect":
+        evidence = "A write began and has not reported back: it is still running, or its process died."
+        return data["effect"], evidence if data["state"] in ("running", "undoing") else None
+    if event.kind not in ("approval", "outcome") or data["status"] == "undecided":
+        return None
+    item = f"(inbox item {data['item']})"
+    state = "still waits for approval" if event.kind == "approval" else "has an unknown outcome"
+    by_status = {"approved": f"It is approved {item} and has not run.", "waiting": f"It {state} {item}."}
+    return data["item"], by_status.get(data["status"])
+
+
+def _is_sent_write(data: dict[str, Any]) -> bool:
+    return data["effect"] not in (None, "read_only") and bool(data["attempts"])
 
 
 def _doubt_in(data: dict[str, Any]) -> tuple[str, str]:

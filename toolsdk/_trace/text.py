@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import json
 from datetime import UTC, datetime
-from typing import Any
 
-_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
-
-
-def quoted(data: Any) -> str:
-    """JSON data as JSON text, whose quotes show where a string ends. It still has to pass through `safe`."""
-    return _encode(data)
+# JSON data as JSON text, whose quotes show where a string ends. It still has to pass through `safe`.
+quoted = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def moment(at: float) -> str:
