@@ -87,12 +87,7 @@ class Line:
             others = [each for each in self._present if each is not place and not (place.reads and each.reads)]
             if any(each.has_begun or each.position < place.position for each in others):
                 return False
-            come = {*self._ended, *(each.position for each in self._present)}
-            missing = [
-                position
-                for position, reads in self._expected.items()
-                if position < place.position and position not in come and not (place.reads and reads)
-            ]
+            missing = self._missing_before(place)
             if missing and time.monotonic() < self._changed_at + PATIENCE:
                 return False
             self._ended |= dict.fromkeys(missing, _Ended(None, has_replied=True))
@@ -111,6 +106,12 @@ class Line:
         with self._lock:
             replied = {position for position, ended in self._ended.items() if ended.has_replied}
             return bool(self._expected) and not self._present and replied >= self._expected.keys()
+
+    def _missing_before(self, place: Place) -> list[int]:
+        """The positions of the calls that should go before this one, and have not come."""
+        come = {*self._ended, *(each.position for each in self._present)}
+        earlier = [at for at in self._expected if at < place.position and at not in come]
+        return [at for at in earlier if not (place.reads and self._expected[at])]
 
     def _note_change(self) -> None:
         self._changed_at = time.monotonic()

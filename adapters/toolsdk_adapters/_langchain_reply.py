@@ -27,17 +27,21 @@ def answering(command: Command[Any], message: ToolMessage) -> Command[Any]:
         return command
     given = command.update if isinstance(command.update, list) else (command.update or {}).get("messages", [])
     messages = convert_to_messages(given if isinstance(given, list) else [given])
-    # A hand-over passes on the whole history, so an earlier tool's message may be among these.
-    own = [n for n, each in enumerate(messages) if getattr(each, "tool_call_id", None) == message.tool_call_id]
-    last = [len(messages) - 1] if messages and isinstance(messages[-1], ToolMessage) else []
-    if places := own or last:
-        original = messages[places[-1]]
-        messages[places[-1]] = message.model_copy(update={"artifact": getattr(original, "artifact", None)})
+    if (at := _own_answer(messages, message.tool_call_id)) is not None:
+        messages[at] = message.model_copy(update={"artifact": getattr(messages[at], "artifact", None)})
     elif command.graph is None:  # The model's call must be answered, but only in the graph that holds that call.
         messages.append(message)
     if isinstance(command.update, list):
         return replace(command, update=messages)
     return replace(command, update={**(command.update or {}), "messages": messages}) if messages else command
+
+
+def _own_answer(messages: list[Any], call_id: str) -> int | None:
+    """The place of the tool's own message. A hand-over passes on the whole history, with earlier tools' too."""
+    own = [n for n, each in enumerate(messages) if getattr(each, "tool_call_id", None) == call_id]
+    if own:
+        return own[-1]
+    return len(messages) - 1 if messages and isinstance(messages[-1], ToolMessage) else None
 
 
 def command_to_json(command: Command[Any]) -> dict[str, Any]:

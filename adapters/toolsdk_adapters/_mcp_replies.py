@@ -25,28 +25,47 @@ def value_of(remote: types.Tool, reply: types.CallToolResult) -> Any:
         each.text if isinstance(each, types.TextContent) else each.model_dump(mode="json", exclude_none=True)
         for each in reply.content
     ]
-    texts, others = (
-        [each for each in parts if isinstance(each, str)],
-        [each for each in parts if isinstance(each, dict)],
-    )
-    if EFFECT in (remote.meta or {}) and isinstance(data, dict):  # A toolsdk server. Its inbox is not ours.
-        result = _RESULT.validate_python(data | {"recovery": None})
-        has_images = isinstance(result, Found) and others
-        return result.model_copy(update={"value": _beside(data["value"], "", others)}) if has_images else result
+    texts = [each for each in parts if isinstance(each, str)]
+    others = [each for each in parts if isinstance(each, dict)]
+    if EFFECT in (remote.meta or {}) and isinstance(data, dict):
+        return _from_toolsdk_server(data, others)
     if reply.is_error:
-        return {"error": " ".join(texts).strip() or str(data or "It failed.")}
+        return {"error": _failure(texts, data)}
     if data is None:
         return parts[0] if len(parts) == 1 else parts
-    # Servers wrap a list, a scalar or a text, and an empty one must not pass for a record.
-    name = next(iter(data)) if isinstance(data, dict) and len(data) == 1 else None
-    value = data[name] if name == "result" or (name == "content" and data[name] in (*texts, "")) else data
-    copies = [data, value, *(value if isinstance(value, list) else ())]
-    said = " ".join(text for n, text in enumerate(texts) if not _repeats(text, [*copies[:2], *copies[n + 2 : n + 3]]))
+    return _from_structured(data, texts, others)
+
+
+def _failure(texts: list[str], data: Any) -> str:
+    return " ".join(texts).strip() or str(data or "It failed.")
+
+
+def _from_toolsdk_server(data: dict[str, Any], others: list[dict[str, Any]]) -> Result[Any]:
+    """Its result is taken as it is, but for the advice, since its inbox is not ours."""
+    result = _RESULT.validate_python(data | {"recovery": None})
+    if isinstance(result, Found) and others:
+        return result.model_copy(update={"value": _beside(data["value"], "", others)})
+    return result
+
+
+def _from_structured(data: Any, texts: list[str], others: list[dict[str, Any]]) -> Any:
+    """The structured content, unless the text beside it reports a failure."""
+    value = _unwrapped(data, texts)
+    items = value if isinstance(value, list) else []
+    said = " ".join(text for n, text in enumerate(texts) if not _repeats(text, [data, value, *items[n : n + 1]]))
     if said and not said.endswith("\n") and isinstance(sniff(said), Error):
         return {"error": said}
     # Most such text only sums the data up. It is kept where it may change what the data means.
-    said = said if said and (_CAUTION.search(said) or isinstance(sniff(value), Empty)) else ""
-    return _beside(value, said, others) if said or others else value
+    if said and (_CAUTION.search(said) or isinstance(sniff(value), Empty)):
+        return _beside(value, said, others)
+    return _beside(value, "", others) if others else value
+
+
+def _unwrapped(data: Any, texts: list[str]) -> Any:
+    """Servers wrap a list, a scalar or a text, and an empty one must not pass for a record."""
+    name = next(iter(data)) if isinstance(data, dict) and len(data) == 1 else None
+    is_wrapper = name == "result" or (name == "content" and data[name] in (*texts, ""))
+    return data[name] if is_wrapper else data
 
 
 def refusal(error: MCPError) -> Error | None:

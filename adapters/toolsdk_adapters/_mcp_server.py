@@ -7,7 +7,7 @@ import math
 import time
 import uuid
 import weakref
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from mcp import MCPError, types
 from mcp.server import MCPServer
@@ -15,7 +15,7 @@ from mcp.server.mcpserver import Context
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolsdk import Decision, Error, InboxItem, Result, Run, Toolbox, UsageError
-from toolsdk_adapters._runs import RunId, Runs, Values, digest, encoded_images, hears_user, policy_of, question
+from toolsdk_adapters._runs import RunId, Runs, Values, digest, encoded_images, hears_user, question, setting
 
 Ctx: TypeAlias = Context[Any, Any]
 RUN_ID, CALL_ID, MESSAGE_ID, EFFECT = (f"toolsdk/{key}" for key in ("run_id", "call_id", "message_id", "effect"))
@@ -64,6 +64,19 @@ def server(
     return _Server(runs, name, **{"log_level": None} | settings)
 
 
+class _Call(NamedTuple):
+    run: Run
+    name: str
+    arguments: dict[str, Any]
+    id: str | None
+    is_blind: bool
+    """Nothing will say when the user speaks."""
+
+    def key(self, item_id: str) -> str:
+        """Names a question. An answer under it counts for that item and this call alone, in any process."""
+        return f"{item_id}.{digest([self.run.id, self.name, self.arguments])[:16]}"
+
+
 class _Server(MCPServer[Any]):
     def __init__(self, runs: Runs[Ctx], name: str, **settings: Any) -> None:
         super().__init__(name, **settings)
@@ -91,51 +104,66 @@ class _Server(MCPServer[Any]):
     ) -> types.CallToolResult | types.InputRequiredResult:
         if not self._is_ours(name) and any(each.name == name for each in await super().list_tools()):
             return await super().call_tool(name, arguments, context)
-        runs, ctx = self._runs, context or Context(mcp_server=self)
+        ctx = context or Context(mcp_server=self)
         meta: dict[str, Any] = dict(context.request_context.meta or {}) if context else {}
         own_id = self._default_run(context)
-        run = await runs.aopen(ctx, meta.get(RUN_ID) or own_id)
-        is_blind = run.id == own_id and not meta.get(MESSAGE_ID)  # Nothing will say when the user speaks.
-        if meta.get(MESSAGE_ID) and hears_user(run):
-            await run.aprogress(str(meta[MESSAGE_ID]))
-        elif is_blind and time.monotonic() >= self._refused_at.get(run.id, math.inf) + _LULL:
+        run = await self._runs.aopen(ctx, meta.get(RUN_ID) or own_id)
+        is_blind = run.id == own_id and not meta.get(MESSAGE_ID)
+        call = _Call(run, name, arguments, meta.get(CALL_ID), is_blind)
+        await self._hear_user(call, meta.get(MESSAGE_ID))
+        await self._take_answers(ctx, call)
+        result = await self._make_with_approvals(context, call)
+        if isinstance(result, types.InputRequiredResult):
+            return result
+        if is_blind and isinstance(result, Error) and result.code in ("stopped", "denied"):
+            self._refused_at[run.id] = time.monotonic()  # Only the user's next message lifts these.
+        return _reply(result)
+
+    async def _hear_user(self, call: _Call, message_id: object) -> None:
+        """Tell the run that the user has spoken, if the request says so or a lull suggests it."""
+        run = call.run
+        if message_id and hears_user(run):
+            await run.aprogress(str(message_id))
+        elif call.is_blind and time.monotonic() >= self._refused_at.get(run.id, math.inf) + _LULL:
             del self._refused_at[run.id]
             await run.aprogress()
+
+    async def _take_answers(self, ctx: Ctx, call: _Call) -> None:
+        """On the newer protocol, a call comes again with the answers to its questions."""
         for key, answer in (ctx.input_responses or {}).items():
             item_id = key.partition(".")[0]
-            if key == _key(item_id, run, name, arguments) and await self._may_answer(run, item_id):
+            if key == call.key(item_id) and await self._may_answer(call.run, item_id):
                 await self._record(ctx, item_id, answer)
 
+    async def _make_with_approvals(self, ctx: Ctx | None, call: _Call) -> Result[Any] | types.InputRequiredResult:
+        """Make the call, and again after each approval or denial that the client's user gives."""
         while True:
-            refusal = runs.refusal(run, name)
-            result = await run.acall(name, arguments, call_id=meta.get(CALL_ID)) if refusal is None else refusal
-            if is_blind and self._is_strangers_loop(context, run, name, result):
-                await run.aprogress()
-                result = await run.acall(name, arguments, call_id=meta.get(CALL_ID))
-            waits_for = runs.awaited(run, name, result)
-            if waits_for is None or context is None or not _can_ask(ctx):
-                break
-            key, message = _key(waits_for, run, name, arguments), _message(await runs.box.inbox.aget(waits_for))
+            result = await self._make(ctx, call)
+            item_id = self._runs.awaited(call.run, call.name, result)
+            if item_id is None or ctx is None or not _can_ask(ctx):
+                return result
+            key, message = call.key(item_id), _message(await self._runs.box.inbox.aget(item_id))
             if key in (ctx.input_responses or {}):  # It was asked, and the answer was neither yes nor no.
-                break
+                return result
             if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 form = types.ElicitRequestFormParams(message=message, requested_schema=_FORM)
                 return types.InputRequiredResult(input_requests={key: types.ElicitRequest(params=form)})
             try:
                 answer = await ctx.session.elicit_form(message, _FORM, ctx.request_context.request_id)
             except MCPError:  # The item still waits in the inbox.
-                break
-            if not await self._record(ctx, waits_for, answer):
-                break
-        if is_blind and isinstance(result, Error) and result.code in ("stopped", "denied"):
-            self._refused_at[run.id] = time.monotonic()  # Only the user's next message lifts these.
-        text = result.render()
-        pictures = [types.ImageContent(data=data, mime_type=kind) for kind, data in encoded_images(result)]
-        return types.CallToolResult(
-            content=[types.TextContent(text=text), *pictures],
-            structured_content=json.loads(text),
-            is_error=isinstance(result, Error),
-        )
+                return result
+            if not await self._record(ctx, item_id, answer):
+                return result
+
+    async def _make(self, ctx: Ctx | None, call: _Call) -> Result[Any]:
+        run, name, arguments, call_id, is_blind = call
+        if (refusal := self._runs.refusal(run, name)) is not None:
+            return refusal
+        result = await run.acall(name, arguments, call_id=call_id)
+        if is_blind and self._is_strangers_loop(ctx, run, name, result):
+            await run.aprogress()
+            return await run.acall(name, arguments, call_id=call_id)
+        return result
 
     def _is_ours(self, name: str) -> bool:
         return any(each.name == name for each in self._listed)
@@ -144,7 +172,7 @@ class _Server(MCPServer[Any]):
         """Over HTTP the server's run holds the calls of many clients, and together they are no loop."""
         is_crowded = run.id == self._shared_run and ctx is not None and ctx.request_context.request is not None
         is_stopped = isinstance(result, Error) and result.code == "stopped"
-        return is_crowded and is_stopped and policy_of(self._runs.box, name).max_calls is None
+        return is_crowded and is_stopped and setting(self._runs.box, name, "max_calls") is None
 
     def _default_run(self, ctx: Ctx | None) -> str:
         # A session object lasts for one request. The handshake is the one public object that lasts for a connection.
@@ -178,9 +206,14 @@ class _Server(MCPServer[Any]):
         return item.run_id == run.id and self._runs.pauses(run, item.tool or "")
 
 
-def _key(item_id: str, run: Run, name: str, arguments: dict[str, Any]) -> str:
-    """Names a question. An answer under it counts for that item and that call alone, in any process and at any time."""
-    return f"{item_id}.{digest([run.id, name, arguments])[:16]}"
+def _reply(result: Result[Any]) -> types.CallToolResult:
+    text = result.render()
+    pictures = [types.ImageContent(data=data, mime_type=kind) for kind, data in encoded_images(result)]
+    return types.CallToolResult(
+        content=[types.TextContent(text=text), *pictures],
+        structured_content=json.loads(text),
+        is_error=isinstance(result, Error),
+    )
 
 
 def _can_ask(ctx: Ctx) -> bool:

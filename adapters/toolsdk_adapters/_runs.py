@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from pydantic_core import to_jsonable_python
 
-from toolsdk import Decision, Error, InboxItem, Policy, Recovery, Result, Run, Toolbox, UsageError, current_call
+from toolsdk import Decision, Error, InboxItem, Recovery, Result, Run, Toolbox, UsageError, current_call
 from toolsdk.extend import current_run, images
 
 C = TypeVar("C")
@@ -81,7 +81,7 @@ class Runs(Generic[C]):
 
     def pauses(self, run: Run, name: str) -> bool:
         """Whether the framework asks for this tool's approvals. It does unless an `approve` hook does."""
-        return policy_of(self.box, name).approve is None and is_stable(run)
+        return setting(self.box, name, "approve") is None and is_stable(run)
 
     def awaited(self, run: Run, name: str, result: Result[Any]) -> str | None:
         """The id of the inbox item to pause on, if the result waits for one and the framework is to ask."""
@@ -115,13 +115,10 @@ class Runs(Generic[C]):
         return run, _given(self._facts, ctx)
 
 
-def policy_of(box: Toolbox, name: str) -> Policy:
-    """The policy of one tool: the fields that its override sets win, but its rules and observers are added."""
+def setting(box: Toolbox, name: str, field: str) -> Any:
+    """One field of a tool's policy: that of its override if that sets it, or else the toolbox's."""
     override = box.policy.overrides.get(name)
-    changes = {field: getattr(override, field) for field in override.model_fields_set} if override else {}
-    for field in changes.keys() & {"rules", "observers"}:
-        changes[field] = (*getattr(box.policy, field), *changes[field])
-    return box.policy.model_copy(update=changes)
+    return getattr(override if override and field in override.model_fields_set else box.policy, field)
 
 
 def counts(decision: Decision, *, repeat: bool) -> bool:

@@ -16,7 +16,7 @@ from toolsdk_adapters._runs import (
     extra,
     hears_user,
     image_urls,
-    policy_of,
+    setting,
     to_ask_again,
 )
 
@@ -53,9 +53,10 @@ def tools(
     made: list[Tool] = []
     for each in box.schemas():
         bridge = _Bridge(runs, each["name"], reads=each["effect"] == "read_only")
-        policy = policy_of(box, each["name"])
+        has_rules = box.policy.rules or setting(box, each["name"], "rules")
+        may_ask = has_rules or each["effect"] in ("dry_runnable", "irreversible")
         # The framework pauses by itself on arguments that it cannot parse, for every tool that has a predicate.
-        may_pause = policy.approve is None and (policy.rules or each["effect"] in ("dry_runnable", "irreversible"))
+        may_pause = may_ask and setting(box, each["name"], "approve") is None
         made.append(
             FunctionTool(
                 each["name"],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
 
@@ -75,16 +76,14 @@ class _Toolset(AbstractToolset[Any]):
         parts = ctx.messages[-1].parts if ctx.messages and isinstance(ctx.messages[-1], ModelRequest) else []
         returns = [part for part in parts if isinstance(part, ToolReturnPart)]
         denials = [part for part in returns if part.outcome == "denied"]
-        # A tool's files also travel as a user prompt, beside its return.
-        prompts = [part for part in parts if isinstance(part, UserPromptPart)]
-        prompts = [part for part in prompts if not returns or part.content == ctx.prompt]
-        if denials or prompts:
+        prompt = _user_prompt(ctx, parts, beside_returns=bool(returns))
+        if denials or prompt:
             run = await self._runs.aopen(ctx, ctx.conversation_id)
             with one_try(uuid.uuid4().hex):
                 for denial in denials:
                     await self._record_denial(ctx, run, denial)
-            if prompts and hears_user(run):
-                await run.aprogress(prompts[-1].timestamp.isoformat())
+            if prompt and hears_user(run):
+                await run.aprogress(prompt.timestamp.isoformat())
         return dict(self._tools)
 
     async def call_tool(
@@ -94,11 +93,7 @@ class _Toolset(AbstractToolset[Any]):
         if (refusal := self._runs.refusal(run, name)) is not None:
             return _reply(ctx, refusal)
         seen = await self._seen(ctx, run, call_id) if ctx.tool_call_approved else None
-        edited = seen is not None and await self._is_edited(seen, digest(tool_args))
-        if seen is not None:
-            given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, dict) else {}
-            reason = "The approver changed its arguments." if edited else None
-            await self._runs.adecide(seen["inbox_id"], Decision(not edited, given.get("by"), reason))
+        edited = seen is not None and await self._record_approval(ctx, seen, tool_args)
 
         with one_try(f"{ctx.run_id} {ctx.run_step}"):
             result = await run.acall(name, tool_args.get(_UNPARSED, tool_args), call_id=call_id)
@@ -126,6 +121,14 @@ class _Toolset(AbstractToolset[Any]):
             return False
         return args_digest != digest(question(await self._runs.box.inbox.aget(pause["inbox_id"]))["args"])
 
+    async def _record_approval(self, ctx: RunContext[Any], seen: _Pause, args: dict[str, Any]) -> bool:
+        """Whether the approver edited the arguments, which denies the call that they were shown."""
+        edited = await self._is_edited(seen, digest(args))
+        given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, dict) else {}
+        reason = "The approver changed its arguments." if edited else None
+        await self._runs.adecide(seen["inbox_id"], Decision(not edited, given.get("by"), reason))
+        return edited
+
     async def _record_denial(self, ctx: RunContext[Any], run: Run, part: ToolReturnPart) -> None:
         inbox, seen = self._runs.box.inbox, await self._seen(ctx, run, part.tool_call_id)
         if seen is None or (await inbox.aget(seen["inbox_id"])).status != "waiting":
@@ -151,6 +154,12 @@ class _Unchecked:
         except (ValueError, RecursionError):
             parsed = None
         return parsed if isinstance(parsed, dict) else {_UNPARSED: input}
+
+
+def _user_prompt(ctx: RunContext[Any], parts: Sequence[Any], *, beside_returns: bool) -> UserPromptPart | None:
+    """The user's last prompt among these parts. A tool's files also travel as a prompt, beside its return."""
+    prompts = (part for part in reversed(parts) if isinstance(part, UserPromptPart))
+    return next((part for part in prompts if not beside_returns or part.content == ctx.prompt), None)
 
 
 def _reply(ctx: RunContext[Any], result: Result[Any]) -> Any:

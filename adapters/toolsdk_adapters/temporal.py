@@ -16,7 +16,7 @@ from pydantic import BaseModel, SecretBytes, SecretStr, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from toolsdk import Decision, Error, InboxItem, Result, Run, Toolbox, UsageError
-from toolsdk_adapters._runs import RunId, Runs, Values, counts, extra, policy_of, question
+from toolsdk_adapters._runs import RunId, Runs, Values, counts, extra, question, setting
 
 with extra("temporal"):
     from temporalio import activity, workflow
@@ -63,7 +63,7 @@ def activities(
                 await run.facts.aupdate(request["facts"])
             if request.get("message_id"):
                 await run.aprogress(request["message_id"])
-            refusal, lease = runs.refusal(run, name), policy_of(box, name).lease
+            refusal, lease = runs.refusal(run, name), setting(box, name, "lease")
             result = await _deliver(run, name, request["arguments"], lease) if refusal is None else refusal
         except UsageError as error:
             raise _mistake(str(error)) from error
