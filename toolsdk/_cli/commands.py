@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -236,13 +236,8 @@ def check(
     raise typer.Exit(1 if problems else 0)
 
 
-@contextmanager
-def _opened(where: str | None) -> Iterator[Ledger]:
-    ledger = Ledger(where, create=False)
-    try:
-        yield ledger
-    finally:
-        ledger.close()
+def _opened(where: str | None) -> closing[Ledger]:
+    return closing(Ledger(where, create=False))
 
 
 def _events(ledger: Ledger, run_id: str, *, quietly: bool = False) -> Iterator[Event]:

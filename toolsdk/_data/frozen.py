@@ -78,9 +78,7 @@ class FreezeReturned(Opening, Freeze):
 class FreezeMasked(FreezeReturned):
     """Also masks what only looks like a secret."""
 
-    def __init__(self, secrets: tuple[str, ...] = ()) -> None:
-        super().__init__(secrets)
-        self.edits_text = True
+    masks_text = True
 
     def text(self, text: str) -> str:
         return mask_text(super().text(text) if self.secrets else text)

@@ -29,6 +29,7 @@ _LAZY_QUERY = r"\w*(?:Query|QuerySet|Pager|PaginatedList|ResourceCollection|Lazy
 _PAYLOAD = r"(?i)_+(?:raw_?data|raw|data|body|attrs|attributes|properties|info|json)_*|raw|attrs"
 _PLUMBING = r"\w*(?:client|session|connection|requester|manager|transport|logger|engine)|conn|db|api|http"
 _FLAT = (str, int, float, bool, type(None), list, dict, tuple)
+Reader = Callable[[Any], Any]
 
 
 class Record(dict[str, Any]):
@@ -174,7 +175,7 @@ def _with_attributes(data: Any) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _reader(kind: type) -> Callable[[Any], Any] | None:
+def _reader(kind: type) -> Reader | None:
     classes = [(str(base.__module__).partition(".")[0], base.__name__) for base in kind.__mro__]
     if known := next((_BY_CLASS[each] for each in classes if each in _BY_CLASS), None):
         return known
@@ -189,7 +190,7 @@ def _reader(kind: type) -> Callable[[Any], Any] | None:
     return _own_converter(kind)
 
 
-def _own_converter(kind: type) -> Callable[[Any], Any] | None:
+def _own_converter(kind: type) -> Reader | None:
     convert = next((method for name in _CONVERTERS if callable(method := getattr(kind, name, None))), None)
     # What can be indexed is a service's answer, and is shown as a dict would be. Anything else may be a configuration.
     return convert if convert is None or hasattr(kind, "__getitem__") else lambda value: mask(convert(value))
@@ -274,14 +275,14 @@ def _tool_return(returned: Any) -> Any:
     return {"value": returned.return_value, "content": returned.content} if returned.content else returned.return_value
 
 
-_BY_ATTRIBUTES: dict[tuple[str, ...], Callable[[Any], Any]] = {
+_BY_ATTRIBUTES: dict[tuple[str, ...], Reader] = {
     ("fetchone",): _changed_rows,
     ("__fspath__",): os.fspath,
     ("ListFields",): _protobuf_message,
     ("tag", "itertext"): _xml_element,
 }
 # Classes go by (package, name), so that no library has to be installed or imported.
-_BY_CLASS: dict[tuple[str, str], Callable[[Any], Any]] = {
+_BY_CLASS: dict[tuple[str, str], Reader] = {
     ("subprocess", "CompletedProcess"): _process,
     ("sqlalchemy", "Row"): lambda row: named_values(row._fields, row),
     ("sqlalchemy", "RowMapping"): lambda row: named_values(row.keys(), row.values()),

@@ -6,7 +6,7 @@ import binascii
 import json
 import math
 import string
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -44,20 +44,6 @@ class Plain(Walk):
     def outline(self, value: Any) -> Any:
         """What stands for an object that is not data."""
         return self.walk(_words_or_attributes(value))
-
-    def mapping(self, pairs: Iterable[tuple[Any, Any]]) -> Any:
-        data: dict[str, Any] = {}
-        for key, value in pairs:
-            name = key if type(key) is str and not self.secrets else self.walk(key)
-            if type(name) is not str:
-                name = json.dumps(name)
-            while name in data:  # 1 and "1" are two keys in Python and would be one in JSON.
-                name += "'"
-            data[name] = self.walk(value)
-        return data
-
-    def collection(self, items: list[Any], source: Any) -> Any:
-        return sorted(items, key=repr) if isinstance(source, Set) and not hasattr(source, "mapping") else items
 
 
 class Opening(Plain):

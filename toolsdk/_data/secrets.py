@@ -115,10 +115,8 @@ def _mask_pairs(text: str, narrow: bool) -> str:
         if pair.start() < done or not _announces_secret(pair):
             continue
         value = _compiled(_NARROW_VALUE if narrow else _VALUE).match(text, pair.end())
-        if value is None:
-            continue
-        name, bare = pair["name"], value[0].lstrip("\\\"'")
-        if not (narrow and looks_secret(name)) or is_secret(name, bare):
+        needs_check = narrow and looks_secret(pair["name"])
+        if value and (not needs_check or is_secret(pair["name"], value[0].lstrip("\\\"'"))):
             pieces += [text[done : pair.end()], value["quote"] or "", MASK]
             done = value.end()
     return "".join(pieces) + text[done:]
@@ -144,26 +142,17 @@ def mask(data: Any, known: Iterable[str] = (), narrow: bool = False, _within: tu
         return mask_text(scrub(data, known) if known else data, narrow=narrow)
     if not isinstance(data, dict) and kind is not list and kind is not tuple:
         return MASK if issubclass(kind, SECRET_TYPES) else data
-    if id(data) in _within:
-        return "<cycle>"
-    if len(_within) > MASK_DEPTH:
-        return MASK
+    if id(data) in _within or len(_within) > MASK_DEPTH:
+        return "<cycle>" if id(data) in _within else MASK
     within = (*_within, id(data))
-    if isinstance(data, dict):
-        return _mask_entries(data, known, narrow, within)
-    return kind([mask(item, known, narrow, within) for item in data])
-
-
-def _mask_entries(data: dict[Any, Any], known: Iterable[str], narrow: bool, within: tuple[int, ...]) -> Any:
-    masked = dict(data.items())
-    for key, value in masked.items():
-        kind = type(value)
+    if not isinstance(data, dict):
+        return kind([mask(item, known, narrow, within) for item in data])
+    masked = {}
+    for key, value in data.items():
         # Most values are numbers or single short words, in which nothing can hide.
-        is_word = kind is str and not known and len(value) < _SHORTEST_KEY and value.isalnum()
-        if is_secret(key, value):
-            masked[key] = MASK
-        elif not (is_word or kind is int or kind is float):
-            masked[key] = mask(value, known, narrow, within)
+        is_word = type(value) is str and not known and len(value) < _SHORTEST_KEY and value.isalnum()
+        is_plain = is_word or type(value) is int
+        masked[key] = MASK if is_secret(key, value) else value if is_plain else mask(value, known, narrow, within)
     return masked
 
 

@@ -11,10 +11,7 @@ _BLANK = "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\
 
 def safe(text: str) -> str:
     """Line breaks, escape codes, direction overrides and invisible characters become their JSON escapes."""
-    if not text.isprintable():
-        text = "".join(char if char.isprintable() else _escaped(char) for char in text)
-    return text if text.isascii() else re.sub(_BLANK, lambda blank: _escaped(blank[0]), text)
-
-
-def _escaped(char: str) -> str:
-    return json.dumps(char)[1:-1]
+    if text.isprintable() and (text.isascii() or not re.search(_BLANK, text)):
+        return text
+    is_blank = re.compile(_BLANK).match
+    return "".join(char if char.isprintable() and not is_blank(char) else json.dumps(char)[1:-1] for char in text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from collections import UserList, deque
 from collections.abc import Iterable, Mapping, MappingView, Set
 from enum import Enum
@@ -24,10 +25,10 @@ class Walk:
     """Turns a value into JSON data and never raises. `faithful` is false if a part could only be described."""
 
     keeps_ints = True
+    masks_text = False
 
     def __init__(self, secrets: tuple[str, ...] = ()) -> None:
         self.secrets = secrets
-        self.edits_text = bool(secrets)
         self.faithful = True
         self.is_cut = False
         self.met_secret = False
@@ -38,7 +39,7 @@ class Walk:
     def walk(self, value: Any) -> Any:
         kind = type(value)
         if kind is str:
-            return self.text(value) if self.edits_text else value
+            return self.text(value) if self.secrets or self.masks_text else value
         if value is None or kind is bool:
             return value
         if kind is float or (kind is int and abs(value) < _LARGEST_INT):
@@ -52,7 +53,7 @@ class Walk:
         try:
             if kind is list:  # These two are by far the most common, so they skip the slower checks.
                 self._nodes += len(value)
-                return self.collection(list(map(self.walk, value)), value)
+                return list(map(self.walk, value))
             if kind is dict and _MEDIA_KEYS.isdisjoint(value):
                 self._nodes += len(value)
                 return self.mapping(value.items())
@@ -68,11 +69,20 @@ class Walk:
         raise NotImplementedError
 
     def mapping(self, pairs: Iterable[tuple[Any, Any]]) -> Any:
-        raise NotImplementedError
+        data: dict[str, Any] = {}
+        for key, value in pairs:
+            name = key if type(key) is str and not self.secrets else self.walk(key)
+            if type(name) is not str:
+                name = json.dumps(name)
+            while name in data:  # 1 and "1" are two keys in Python and would be one in JSON.
+                name += "'"
+            data[name] = self.walk(value)
+        return data
 
     def collection(self, items: list[Any], source: Any) -> Any:
-        """`items` are already walked; `source` is the list, tuple or set that held them."""
-        raise NotImplementedError
+        """`items` are already walked; `source` is the tuple or set that held them."""
+        is_unordered = isinstance(source, Set) and not hasattr(source, "mapping")
+        return sorted(items, key=repr) if is_unordered else items
 
     def opened(self, value: Any) -> Any:
         """What is walked in this value's place."""
@@ -81,7 +91,7 @@ class Walk:
     def fields(self, record: Any) -> Any:
         """What a pydantic model or a dataclass holds."""
         if not isinstance(record, BaseModel):
-            return {each.name: getattr(record, each.name) for each in dataclasses.fields(record)}
+            return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
         try:
             return record.model_dump(warnings=False)
         except Exception:  # A cycle, or a serialiser that raises.

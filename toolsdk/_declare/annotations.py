@@ -41,14 +41,10 @@ def resolved_signature(fn: Any) -> inspect.Signature:
         signature = inspect.signature(lambda *args, **kwargs: None)
     source = inspect.unwrap(innermost(fn))
     source = source if inspect.isroutine(source) else source.__init__ if inspect.isclass(source) else source.__call__
-    namespaces = getattr(inspect.unwrap(source), "__globals__", {}), _defining_locals(source)
-    return signature.replace(
-        parameters=[
-            parameter.replace(annotation=_resolve(parameter.annotation, *namespaces))
-            for parameter in signature.parameters.values()
-        ],
-        return_annotation=_resolve(signature.return_annotation, *namespaces),
-    )
+    module = getattr(inspect.unwrap(source), "__globals__", {})
+    resolve = functools.partial(_resolve, module=module, local=_defining_locals(source))
+    resolved = [each.replace(annotation=resolve(each.annotation)) for each in signature.parameters.values()]
+    return signature.replace(parameters=resolved, return_annotation=resolve(signature.return_annotation))
 
 
 def innermost(fn: Any) -> Any:

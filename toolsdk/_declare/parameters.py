@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from inspect import Parameter
 from itertools import islice
 from typing import Any, NamedTuple
@@ -56,14 +56,13 @@ class Parameters:
         self.injected = _injections(self._passed, inject)
         self.contexts = [name for name, injection in self.injected.items() if injection.is_context]
         self._reserved = {*list(signature.parameters)[: self.takes_owner], *bound, *self.injected}
-        self.is_open = bool(_names(every, Parameter.VAR_KEYWORD))
+        self.is_open = any(each.kind is each.VAR_KEYWORD for each in every)
         extras = every[-1].annotation if self.is_open else EMPTY
 
         hidden = self.injected.keys() - self.contexts
         visible = [each for each in self._passed if each.name not in hidden]
         self.signature = signature.replace(parameters=every[: self.takes_owner] + visible)
-        named = [each for each in visible if each.kind is not each.VAR_KEYWORD]
-        named = [_as_list(each) for each in named if each.name not in self.injected]
+        named = list(_named(visible, self.injected))
         self._validator = self._choose_validator(named, declared, extras)
         self.fields: dict[str, FieldInfo] = self._validator.fields
         self._note_positions(visible, is_declared=declared is not None)
@@ -71,9 +70,9 @@ class Parameters:
 
     def _note_positions(self, visible: list[Parameter], *, is_declared: bool) -> None:
         """Work out what each position of a direct call means, and whether the function needs positions."""
-        self._positional = _names(visible, Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-        self._rest = next(iter(_names(visible, Parameter.VAR_POSITIONAL)), None)
-        self._by_keyword = not _names(self._passed, Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL)
+        self._positional = [each.name for each in visible if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        self._rest = next((each.name for each in visible if each.kind is each.VAR_POSITIONAL), None)
+        self._by_keyword = not any(each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL) for each in self._passed)
         if is_declared:
             self._by_keyword |= self._rest is not None
             self._positional, self._rest = self._positional or list(self.fields), None
@@ -171,14 +170,11 @@ class Parameters:
             defaults = {each.name: each.default for each in named if each.default is not EMPTY}
             validator = ByJsonSchema(declared, defaults, is_open=self.is_open)
         surplus = validator.fields.keys() - {each.name for each in named}
-        require(
-            self.is_open or not surplus,
-            f"The function must take each of `parameters` by name, or **kwargs: {sorted(surplus)}.",
-        )
-        if hidden := sorted(validator.fields.keys() & self.injected.keys()):
-            raise UsageError(
-                f"{hidden} are injected, so the model must not be shown them. Take them out of `parameters`."
-            )
+        problem = f"The function must take each of `parameters` by name, or **kwargs: {sorted(surplus)}."
+        require(self.is_open or not surplus, problem)
+        hidden = sorted(validator.fields.keys() & self.injected.keys())
+        problem = f"{hidden} are injected, so the model must not be shown them. Take them out of `parameters`."
+        require(not hidden, problem)
         lacking = [each.name for each in named if each.default is EMPTY and each.name not in validator.fields]
         require(not lacking, f"`parameters` lacks {lacking}, which the function needs. Add them or give defaults.")
         return validator
@@ -222,10 +218,6 @@ def _takes_owner(fn: Any, every: list[Parameter]) -> bool:
     return every[0].name == "self" or (every[0].name == "cls" and in_class)
 
 
-def _names(parameters: list[Parameter], *kinds: object) -> list[str]:
-    return [each.name for each in parameters if each.kind in kinds]
-
-
 def _annotations(named: list[Parameter], declared: dict[str, FieldInfo], extras: Any) -> list[tuple[str, Any]]:
     """An argument can have two: one in the signature, and one in `parameters=`."""
     found = [(each.name, each.annotation) for each in named]
@@ -249,9 +241,11 @@ def _injection(parameter: Parameter, inject: tuple[str, ...]) -> Injection | Non
     return Injection(parameter.name, parameter, is_context=True) if is_framework_context(parameter.annotation) else None
 
 
-def _as_list(parameter: Parameter) -> Parameter:
-    """A model cannot pass `*args`, so it is shown one optional list."""
-    if parameter.kind is not parameter.VAR_POSITIONAL:
-        return parameter
-    item: Any = or_any(parameter.annotation)
-    return Parameter(parameter.name, Parameter.KEYWORD_ONLY, default=(), annotation=tuple[item, ...])
+def _named(parameters: list[Parameter], injected: Container[str]) -> Iterator[Parameter]:
+    """The parameters that a model gives by name. It cannot pass `*args`, so it is shown one optional list."""
+    for each in parameters:
+        if each.kind is each.VAR_POSITIONAL:
+            item: Any = or_any(each.annotation)
+            each = Parameter(each.name, each.KEYWORD_ONLY, default=(), annotation=tuple[item, ...])
+        if each.kind is not each.VAR_KEYWORD and each.name not in injected:
+            yield each

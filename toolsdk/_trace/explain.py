@@ -143,9 +143,9 @@ class Explainer:
         is_answer = result["kind"] == "found" or result.get("conclusive", False)
         if is_answer and tool in self._doubts and self._doubts[tool].is_cleared_by(data["args"]):
             del self._doubts[tool]
-        for key, doubt in self._doubts.items():
-            if key != name and doubt.went_on is None:
-                doubt.went_on = f"step {self._step} ({tool})"
+        for other in self._doubts.keys() - {name}:
+            doubt = self._doubts[other]
+            doubt.went_on = doubt.went_on or f"step {self._step} ({tool})"
         if _is_sent_write(data) and (is_answer or sort):
             self._confirm_doubts(but=name)
         if sort and name not in self._doubts:

@@ -106,7 +106,7 @@ def _headline(kind: str, data: dict[str, Any]) -> tuple[Tone, str]:
 
 
 def _is_blank(value: Any) -> bool:
-    return value is None or value is False or value in ("", [])
+    return value is False or value in (None, "", [])
 
 
 def _details(data: dict[str, Any]) -> list[tuple[str, str]]:
