@@ -13,7 +13,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from toolsdk._errors import LedgerError, UsageError
 
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every character.
+        # Not every terminal can show every character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="toolsdk")
     except (LedgerError, UsageError, OSError) as error:

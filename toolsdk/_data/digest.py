@@ -44,7 +44,8 @@ class Canonical(Plain):
             value = value.astimezone(UTC)
         was_faithful, self.faithful = self.faithful, True
         data = super().leaf(value)
-        if not self.faithful and self._objects < _OBJECT_DEPTH:  # Two objects can print alike and differ.
+        # Two objects can print alike and differ.
+        if not self.faithful and self._objects < _OBJECT_DEPTH:
             self._objects += 1
             data = [data, self.walk(_attributes(value))]
             self._objects -= 1

@@ -53,7 +53,8 @@ def opened(value: Any) -> Any:
     """The data that an object of a known shape holds. Any other value is given back."""
     kind: type = type(value)
     if (read := _reader(kind)) is not None:
-        with suppress(Exception):  # A method of that name may want arguments, or be another thing altogether.
+        # A method of that name may want arguments, or be another thing altogether.
+        with suppress(Exception):
             return read(value)
     return value
 

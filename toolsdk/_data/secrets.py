@@ -46,7 +46,8 @@ _PAIR = (
     r"(?:\]|%5D)=|\\?[\"']?(?: ?= ?|: {0,3}))"
 )
 _SCHEME = r"(?:bearer|basic|token|digest|api-?key|key|bot|oauth|negotiate|ssws) "
-_PROSE = r"(?<=: )(?:is|got|set|given|must|expired|invalid|missing|required)(?=[ .,]|$)"  # "Invalid token: expired"
+# "Invalid token: expired"
+_PROSE = r"(?<=: )(?:is|got|set|given|must|expired|invalid|missing|required)(?=[ .,]|$)"
 _VALUE = (
     rf"(?i)(?!{_PROSE})(?:(?P<quote>\\?[\"']).*?(?=(?P=quote)|$)|\[[^\]]{{0,999}}\]|\{{[^}}]{{0,999}}\}}|"
     rf"(?:digest|aws4-hmac-sha256) \w+=[^\n]*|(?:{_SCHEME})?[^\s&\"',;)}}]+(?:; \S+=[^\s;]+)*)"
@@ -99,7 +100,8 @@ def mask_text(text: str, *, narrow: bool = False) -> str:
     """
     if len(text) >= _SHORTEST_KEY and _compiled(_KEY_HINT).search(text):
         text = re.sub(_KNOWN_KEY, lambda key: key[key.lastindex or 0] + MASK, text)
-        if not narrow or text.startswith("-----BEGIN"):  # Inside a command, such a line could be a program's path.
+        # Inside a command, such a line could be a program's path.
+        if not narrow or text.startswith("-----BEGIN"):
             text = re.sub(_PRIVATE_KEY, MASK, text)
     if "@" in text:
         text = re.sub(r"(?<=://)[\w:!*$^.~+=%-]{1,512}@" if narrow else _USER_INFO, f"{MASK}@", text)
@@ -151,8 +153,12 @@ def mask(data: Any, known: Iterable[str] = (), narrow: bool = False, _within: tu
     for key, value in data.items():
         # Most values are numbers or single short words, in which nothing can hide.
         is_word = type(value) is str and not known and len(value) < _SHORTEST_KEY and value.isalnum()
-        is_plain = is_word or type(value) is int
-        masked[key] = MASK if is_secret(key, value) else value if is_plain else mask(value, known, narrow, within)
+        if is_secret(key, value):
+            masked[key] = MASK
+        elif is_word or type(value) is int:
+            masked[key] = value
+        else:
+            masked[key] = mask(value, known, narrow, within)
     return masked
 
 

@@ -14,9 +14,11 @@ from pydantic import BaseModel
 from toolsdk._data.depth import WALK_DEPTH
 from toolsdk._data.secrets import scrub
 
-_MAX_NODES = 3_000_000  # A value that shares its parts can be small in memory and endless written out.
+# A value that shares its parts can be small in memory and endless written out.
+_MAX_NODES = 3_000_000
 _LARGEST_INT = 10**4000  # Python refuses to print much longer ones.
-_MEDIA_KEYS = frozenset({"type", "media_type", "blob"})  # A dict with one of these may be an image, to be `opened`.
+# A dict with one of these may be an image, to be `opened`.
+_MEDIA_KEYS = frozenset({"type", "media_type", "blob"})
 TABLE_LIBRARIES = ("numpy", "pandas", "array", "polars", "pyarrow")
 _NUMPY_READ_AS = {"m": str, "M": str, "f": float}  # The keys are kinds of dtype.
 
@@ -51,7 +53,8 @@ class Walk:
             return self.describe("<left out: too deep or too large>")
         self._open.append(id(value))
         try:
-            if kind is list:  # These two are by far the most common, so they skip the slower checks.
+            # These two are by far the most common, so they skip the slower checks.
+            if kind is list:
                 self._nodes += len(value)
                 return list(map(self.walk, value))
             if kind is dict and _MEDIA_KEYS.isdisjoint(value):

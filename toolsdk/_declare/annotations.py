@@ -40,7 +40,8 @@ def resolved_signature(fn: Any) -> inspect.Signature:
     except ValueError:  # Some built-ins have none.
         signature = inspect.signature(lambda *args, **kwargs: None)
     source = inspect.unwrap(innermost(fn))
-    source = source if inspect.isroutine(source) else source.__init__ if inspect.isclass(source) else source.__call__
+    if not inspect.isroutine(source):
+        source = source.__init__ if inspect.isclass(source) else source.__call__
     module = getattr(inspect.unwrap(source), "__globals__", {})
     resolve = functools.partial(_resolve, module=module, local=_defining_locals(source))
     resolved = [each.replace(annotation=resolve(each.annotation)) for each in signature.parameters.values()]
@@ -246,7 +247,8 @@ def _defining_locals(fn: Any) -> Mapping[str, Any]:
     frame = inspect.currentframe() if "." in qualname else None
     while frame is not None:
         if qualname.startswith(f"{frame.f_code.co_qualname}."):
-            is_class = not frame.f_code.co_flags & inspect.CO_NEWLOCALS  # Its method `list` must not hide the type.
+            # Its method `list` must not hide the type.
+            is_class = not frame.f_code.co_flags & inspect.CO_NEWLOCALS
             names = frame.f_locals.items()
             found = {name: each for name, each in names if not (is_class and inspect.isroutine(each))} | found
         frame = frame.f_back

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 _PREFIX = "#/$defs/"
-_MOST_COPIES = 500  # Definitions that each use the next one twice would double in size at every level.
+# Definitions that each use the next one twice would double in size at every level.
+_MOST_COPIES = 500
 
 
 def inlined(schema: dict[str, Any]) -> dict[str, Any]:

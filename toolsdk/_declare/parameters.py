@@ -204,7 +204,8 @@ class Parameters:
                 return f"{where}: is not a field.{hint} The fields are: {', '.join(problem.choices)}."
             return f"{where}: is not an argument.{near_match(where, properties)}{known}"
         if any(map(self.is_secret, map(str, problem.path or self.fields))):
-            expected = scrub(problem.expected, secret_texts([problem.got]))  # A validator may quote it.
+            # A validator may quote it.
+            expected = scrub(problem.expected, secret_texts([problem.got]))
             return f"{where}: got {MASK}, but {shorten(expected, 400)}."
         hint = near_match(problem.got, problem.choices) if isinstance(problem.got, str) else ""
         return f"{where}: got {brief(problem.got)}, but {shorten(problem.expected, 400)}.{hint}"

@@ -67,7 +67,8 @@ def never_returns(fn: Any) -> bool:
         definition = ast.parse(textwrap.dedent(inspect.getsource(innermost(fn)))).body[0]
     except (OSError, TypeError, SyntaxError):
         return False
-    is_lambda = getattr(innermost(fn), "__name__", "") == "<lambda>"  # Its source is the statement around it.
+    # Its source is the statement around it.
+    is_lambda = getattr(innermost(fn), "__name__", "") == "<lambda>"
     if not isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef) or is_lambda:
         return False
     nodes = [node for statement in definition.body for node in ast.walk(statement)]

@@ -136,7 +136,8 @@ class ByJsonSchema:
             raise UsageError(f"`parameters` is not a valid JSON Schema: {error.message}") from None
         require(schema.get("type", "object") == "object", "`parameters` must describe an object of named arguments.")
         kind = validators.extend(kind, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
-        self._validator = kind(self._schema, registry=Registry())  # An empty registry: a `$ref` is never fetched.
+        # An empty registry: a `$ref` is never fetched.
+        self._validator = kind(self._schema, registry=Registry())
         self._is_open = is_open and schema.get("additionalProperties") is not False
         self.fields = {
             name: FieldInfo.from_annotated_attribute(object, _schema_default(name, entry, schema))
@@ -209,7 +210,8 @@ def _refuse_flood(validator: Any, given: dict[str, Any], by_name: bool | None) -
     count = 0
     for piece in pieces(given):
         try:
-            validator.validate_python(copied(piece, {}), by_name=by_name)  # A validator may change its input.
+            # A validator may change its input.
+            validator.validate_python(copied(piece, {}), by_name=by_name)
         except ValidationError as error:
             count += error.error_count()
             if count > MOST_PROBLEMS:

@@ -21,7 +21,8 @@ def fit(document: dict[str, Any], fields: tuple[str, ...], limit: int) -> dict[s
     """`document` within `limit` characters where its fixed part allows that. Only `fields` are cut."""
     if _is_far_below(document, limit) or (cutter := _Cutter()).size(document) <= limit:
         return document
-    if recovery := document.get("recovery"):  # Advice begins with what to do, and its history can be long.
+    # Advice begins with what to do, and its history can be long.
+    if recovery := document.get("recovery"):
         advice = shorten(recovery["advice"], max(limit // 4, 120))
         document = document | {"recovery": recovery | {"advice": advice}}
     payload = {name: document[name] for name in fields if name in document}
@@ -95,7 +96,8 @@ class _Cutter:
     def _text(self, text: str, room: int, path: str) -> str:
         inner = None if path == "message" else decoded(text)
         if inner is not None and is_tame(inner, _LEVELS_IN_TEXT):
-            return compact(self._shrink(inner, room * 3 // 4, path))  # Its quotes are escaped once more.
+            # Its quotes are escaped once more.
+            return compact(self._shrink(inner, room * 3 // 4, path))
         if self.size(text) <= _TINY:
             return text
         kept = _whole_words(text, room * len(text) // self.size(text) - 40)

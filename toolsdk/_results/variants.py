@@ -99,8 +99,9 @@ class _Result(BaseModel, frozen=True):
         if info.mode_is_json():
             return json.loads(self.render())  # type: ignore[no-any-return]
         view, max_chars = marks(self).view, marks(self).max_chars
-        is_usual = view is None and max_chars == MAX_CHARS
-        return dict(self) if is_usual else dict(self) | {_SHOWN: {"view": view and list(view), "max_chars": max_chars}}
+        if view is None and max_chars == MAX_CHARS:
+            return dict(self)
+        return dict(self) | {_SHOWN: {"view": view and list(view), "max_chars": max_chars}}
 
     @model_validator(mode="wrap")
     @classmethod
@@ -156,7 +157,8 @@ class Found(_Result, Generic[T_co], frozen=True):
         recovery: Recovery | None = None,
     ) -> None:
         fields = {"value": value, "partial": partial, "note": note, "replayed": replayed, "recovery": recovery}
-        self.__pydantic_validator__.validate_python(fields, self_instance=self)  # All that `BaseModel.__init__` does.
+        # All that `BaseModel.__init__` does.
+        self.__pydantic_validator__.validate_python(fields, self_instance=self)
 
     def unwrap(self) -> T_co:
         """The value. The other three results raise `ResultError`."""
@@ -243,7 +245,8 @@ class Error(_NotFound, frozen=True):
         retry_after: float | None = None,
         recovery: Recovery | None = None,
     ) -> None:
-        if isinstance(message, str):  # It may quote half of a surrogate pair, which pydantic refuses.
+        # It may quote half of a surrogate pair, which pydantic refuses.
+        if isinstance(message, str):
             message = message.encode(errors="replace").decode()
         details = {"retryable": retryable, "maybe_applied": maybe_applied, "retry_after": retry_after}
         BaseModel.__init__(self, code=code, message=message, recovery=recovery, **details)

@@ -19,7 +19,8 @@ from toolsdk._trace.text import counted, moment, quoted
 from toolsdk._trace.timeline import STATES, Entry, timeline
 
 _OVERVIEW = 200  # Steps and effects above the timeline, which has them all.
-_SECTION = 1000  # Events. Later sections start folded, so that a browser need not lay out a long run at once.
+# Events. Later sections start folded, so that a browser need not lay out a long run at once.
+_SECTION = 1000
 _TONES = {"good": "found", "none": "empty", "doubt": "in doubt", "bad": "failed", "person": "asked for approval"}
 
 
