@@ -4,31 +4,33 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from toolsdk._box.decorator import tool
-from toolsdk._call.state import current_call
+from toolsdk._call.calls import current_call
 from toolsdk._declare.policy import Decision, Policy, Rule
 from toolsdk._declare.side_effects import Call, DryRunnable, Irreversible, ReadOnly, Reversible
 from toolsdk._declare.spec import Scored
 from toolsdk._errors import LedgerError, UsageError
-from toolsdk._ledger.records import Event, InboxItem
 from toolsdk._replies import sniff
 from toolsdk._results.variants import Empty, Error, Found, LowConfidence, Recovery, Result, ResultError
 
 if TYPE_CHECKING:
     from toolsdk._box.run import Run
     from toolsdk._box.toolbox import Toolbox
-    from toolsdk._call.rollback import EffectInfo, Rollback
     from toolsdk._classify.refusals import refusals
     from toolsdk._cli.terminal import approve_at_terminal
+    from toolsdk._engine.rollback import EffectInfo, Rollback
+    from toolsdk._ledger.records import Event, InboxItem
     from toolsdk._trace.finding import Finding
 else:
     # A module that only declares tools does not pay for loading these.
     _ON_FIRST_USE = {
         "Run": "_box.run",
         "Toolbox": "_box.toolbox",
-        "EffectInfo": "_call.rollback",
-        "Rollback": "_call.rollback",
+        "EffectInfo": "_engine.rollback",
+        "Rollback": "_engine.rollback",
         "refusals": "_classify.refusals",
         "approve_at_terminal": "_cli.terminal",
+        "Event": "_ledger.records",
+        "InboxItem": "_ledger.records",
         "Finding": "_trace.finding",
     }
 

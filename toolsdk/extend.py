@@ -8,11 +8,13 @@ from typing import Any
 
 from toolsdk._box.run import Arguments, Run
 from toolsdk._box.toolbox import Toolbox
-from toolsdk._call.during.exchange import Exchange
-from toolsdk._call.state import REPLY, SCOPE
-from toolsdk._call.steps import Steps, adrive, drive, in_run
+from toolsdk._call.calls import REPLY, SCOPE
+from toolsdk._call.session import in_run
 from toolsdk._data.digest import hashed
 from toolsdk._data.plain import Shown, plain
+from toolsdk._drivers.steps import Steps, adrive, drive
+from toolsdk._http.exchange import Exchange
+from toolsdk._ledger import memos
 from toolsdk._ledger.records import InboxItem
 from toolsdk._ledger.transaction import Tx
 from toolsdk._replies import Reply, ReplyRule, add_reply_rule, classify
@@ -114,7 +116,7 @@ async def apending_approval(
 
 def _remember(run: Run, name: str, value: Any) -> Steps[None]:
     def keep(tx: Tx) -> None:
-        memo = f"kept {hashed(name)}"
+        memo = memos.adapter_note(name)
         if tx.memo(tx.run(run.id).id, memo) is not None:  # An adapter overwrites a note to be rid of its secrets.
             tx.leave_no_copy()
         tx.remember(run.id, {memo: plain(value)})
@@ -123,4 +125,4 @@ def _remember(run: Run, name: str, value: Any) -> Steps[None]:
 
 
 def _recall(run: Run, name: str) -> Steps[Any]:
-    return in_run(run._session, lambda tx: tx.memo(run.id, f"kept {hashed(name)}"), "read")
+    return in_run(run._session, lambda tx: tx.memo(run.id, memos.adapter_note(name)), "read")

@@ -94,14 +94,14 @@ class Runs(Generic[C]):
         with suppress(UsageError):
             if not decision.approved:
                 self.box.inbox.deny(item_id, by=_by(decision), reason=decision.reason)
-            elif counts(decision, repeat=self.box.inbox.get(item_id).repeat):
+            elif decision.counts(needs_name=self.box.inbox.get(item_id).repeat):
                 self.box.inbox.approve(item_id, by=_by(decision))
 
     async def adecide(self, item_id: str, decision: Decision) -> None:
         with suppress(UsageError):
             if not decision.approved:
                 await self.box.inbox.adeny(item_id, by=_by(decision), reason=decision.reason)
-            elif counts(decision, repeat=(await self.box.inbox.aget(item_id)).repeat):
+            elif decision.counts(needs_name=(await self.box.inbox.aget(item_id)).repeat):
                 await self.box.inbox.aapprove(item_id, by=_by(decision))
 
     def _choose(self, ctx: C, default_id: object) -> tuple[Run, Mapping[str, Any] | None]:
@@ -119,11 +119,6 @@ def setting(box: Toolbox, name: str, field: str) -> Any:
     """One field of a tool's policy: that of its override if that sets it, or else the toolbox's."""
     override = box.policy.overrides.get(name)
     return getattr(override if override and field in override.model_fields_set else box.policy, field)
-
-
-def counts(decision: Decision, *, repeat: bool) -> bool:
-    """Code can answer a framework's pause too, so a yes to a repeat needs a name, as it does from a hook."""
-    return not (repeat and decision.approved) or bool((decision.by or "").strip())
 
 
 def to_ask_again(result: Result[Any]) -> Result[Any]:

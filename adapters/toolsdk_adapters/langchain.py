@@ -11,7 +11,7 @@ from pydantic import BaseModel, StrictBool
 
 from toolsdk import Decision, Error, Found, Result, Toolbox, UsageError
 from toolsdk.extend import one_try, recall, remember
-from toolsdk_adapters._runs import RunId, Runs, Values, counts, digest, extra, hears_user, question
+from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, question
 
 with extra("langchain"):
     from langchain_core.messages import HumanMessage, ToolMessage
@@ -219,7 +219,7 @@ class _Call:
                 with suppress(UsageError):  # There is no such item, so the question stands.
                     if inbox.get(answer.inbox_id).run_id == self.run.id:
                         self.runs.decide(answer.inbox_id, decision)
-                if answer.inbox_id == item_id and not counts(decision, repeat=item.repeat):
+                if answer.inbox_id == item_id and not decision.counts(needs_name=item.repeat):
                     self.needs_name = item_id
                     return
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel, SecretBytes, SecretStr, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from toolsdk import Decision, Error, InboxItem, Result, Run, Toolbox, UsageError
-from toolsdk_adapters._runs import RunId, Runs, Values, counts, extra, question, setting
+from toolsdk_adapters._runs import RunId, Runs, Values, extra, question, setting
 
 with extra("temporal"):
     from temporalio import activity, workflow
@@ -141,7 +141,7 @@ async def _await_answer(shown: Json, ask: Ask | None, wait: timedelta | None, wh
         if not isinstance(decision, Decision):
             raise _mistake(f"`ask` must give a Decision(approved, by=...), not {decision!r}.")
         withdrawn: str | None = await workflow.execute_activity("toolsdk_decide", args=[item_id, decision], **where)
-        if not counts(decision, repeat=shown["repeat"]):
+        if not decision.counts(needs_name=shown["repeat"]):
             await workflow.wait_condition(lambda: False)  # Only the inbox can answer now.
         return withdrawn
 

@@ -16,10 +16,12 @@ from pydantic import BaseModel
 
 from tests.durability.shop import NO_LOOPS, sql
 from toolsdk import DryRunnable, Empty, Error, Found, LedgerError, Policy, Toolbox, UsageError, current_call, tool
-from toolsdk._call import rollback
-from toolsdk._call.before import approval, arguments, claims, history, identity
+from toolsdk._call import binding, keys
+from toolsdk._engine import undoing
 from toolsdk._ledger import prune
+from toolsdk._permission import approval
 from toolsdk._testing.faults import FAULTS, strike
+from toolsdk._writes import history
 from toolsdk.testing import Crash, FakeClock
 from toolsdk_adapters import httpx
 
@@ -323,27 +325,28 @@ def nothing(*_, **__):
     return None
 
 
-def out_of_turn(effect_id, tx):
-    return rollback._obstacle(effect := tx.effect(effect_id)) or effect
+def out_of_turn(tx, effect_id):
+    return undoing._obstacle(effect := tx.effect(effect_id)) or effect
 
 
 def forget(tx, effect):
-    tx.query("DELETE FROM toolsdk_effects WHERE id = ? AND keyed = 0", (effect.id,))
+    tx.write("DELETE FROM toolsdk_effects WHERE id = ? AND keyed = 0 AND state = 'done'", (effect.id,))
+    return True
 
 
 @pytest.mark.parametrize(
     ("owner", "safeguard", "stand_in", "violation"),
     [
-        (claims, "claim_new", nothing, "charged twice"),
+        (history, "decide", nothing, "charged twice"),
         (approval, "check", nothing, "unapproved"),
         (history, "may_be_half_done", nothing, "first step twice"),
-        (arguments, "_take_copies", nothing, "unapproved"),
-        (identity.keys, "spellings", lambda value, as_given: [as_given], "charged twice"),
+        (binding, "_with_copies", lambda arguments, given_too: arguments, "unapproved"),
+        (keys, "spellings", lambda value, as_given: [as_given], "charged twice"),
         (prune, "_thin_out", forget, "charged twice|after a prune"),
-        (rollback, "_look", out_of_turn, "out of order"),
+        (undoing, "_look", out_of_turn, "out of order"),
     ],
     ids=[
-        "the claim",
+        "the history",
         "the approval check",
         "doubt after a refusal",
         "copies",

@@ -15,16 +15,17 @@ from typing import Any, Never, ParamSpec, Protocol, TypeAlias, Unpack, overload
 
 from typing_extensions import TypeVar
 
-from toolsdk._call.during.bridge import loop_is_running
-from toolsdk._call.pipeline import perform
-from toolsdk._call.state import SCOPE, BoundTool, CallState
-from toolsdk._call.steps import adrive, drive
+from toolsdk._call.calls import BY_CODE, SCOPE, Caller, Request
+from toolsdk._call.session import BoundTool
+from toolsdk._checks import is_async
 from toolsdk._declare.annotations import innermost
-from toolsdk._declare.checks import is_async
 from toolsdk._declare.side_effects import DryRunnable, Irreversible, ReadOnly, Reversible
 from toolsdk._declare.spec import Options, ToolSpec
+from toolsdk._drivers.bridge import loop_is_running
+from toolsdk._drivers.steps import Steps, adrive, drive
+from toolsdk._engine.outside import perform_outside_run
 from toolsdk._errors import UsageError
-from toolsdk._results.variants import Result
+from toolsdk._results.variants import AnyResult, Result
 
 P = ParamSpec("P")
 T = TypeVar("T", default=Never)
@@ -180,23 +181,27 @@ def _name_after_variable(wrapper: Callable[..., Any], caller: FrameType) -> None
 def _wrap(spec: ToolSpec) -> Callable[..., Any]:
     parameters = spec.parameters
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallState:
-        owner, scope = spec.owner, SCOPE.get()
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[AnyResult]:
+        owner, caller, scope = spec.owner, BY_CODE, SCOPE.get()
         if parameters.takes_owner:
             if not args:
                 raise UsageError(f"{spec.name} is a method. Call it on an instance.")
             owner, args = args[0], args[1:]
         given = parameters.by_name(args, kwargs) if args else kwargs
-        call = CallState(spec, owner, given, scope.session if scope else None, scope)
         if parameters.contexts and isinstance(given, dict):
-            call.contexts = {name: given.pop(name) for name in parameters.contexts if name in given}
-        return call
+            caller = Caller("code", contexts={name: given.pop(name) for name in parameters.contexts if name in given})
+        request = Request(spec, owner, given, caller, scope.session if scope else None, scope)
+        if request.session is None:
+            return perform_outside_run(request)
+        from toolsdk._engine import entries, opening  # A module that only declares tools does not load these.
+
+        return entries.perform(opening.open_call(request, request.session))
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return drive(perform(begin(args, kwargs)))
+        return drive(begin(args, kwargs))
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        return await adrive(perform(begin(args, kwargs)))
+        return await adrive(begin(args, kwargs))
 
     def either(*args: Any, **kwargs: Any) -> Any:
         return (acall if loop_is_running() else call)(*args, **kwargs)

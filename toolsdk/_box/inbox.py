@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, final
 
-from toolsdk._call.steps import Steps, Transact, adrive, drive
-from toolsdk._declare.checks import require
-from toolsdk._errors import UsageError
+from toolsdk._checks import require
+from toolsdk._drivers.steps import Steps, Uninterrupted, adrive, drive
+from toolsdk._errors import LedgerError, UsageError
 from toolsdk._ledger import effects, items, results
 from toolsdk._ledger.database import Mode
 from toolsdk._ledger.ledger import Ledger
@@ -77,7 +77,7 @@ class Inbox:
         return (yield from self._do(lambda tx: [item.public() for item in tx.items_in(["waiting"], None)], "read"))
 
     def _do(self, work: Callable[[Tx], T], mode: Mode = "durable") -> Steps[T]:
-        result: T = yield Transact(self._ledger, partial(self._ledger.transact, work, mode))
+        result: T = yield Uninterrupted(partial(self._ledger.transact, work, mode), self._ledger.in_thread)
         return result
 
 
@@ -113,7 +113,7 @@ def _waiting(tx: Tx, item_id: str, kind: ItemKind, by: str) -> ItemRecord:
 def _decide(item_id: str, approved: bool, by: str, reason: str | None, tx: Tx) -> None:
     require(isinstance(reason, str | None), f"`reason` is text for the model to read, not {reason!r}.")
     item = _waiting(tx, item_id, "approval", by)
-    items.decide(tx, item, approved, by, reason)
+    items.set_status(tx, item, "approved" if approved else "denied", by=by, text=reason)
     items.person_answered(tx, tx.run(item.run_id), item.tool)
 
 
@@ -121,8 +121,8 @@ def _resolve(item_id: str, happened: bool, value: Any, by: str, tx: Tx) -> None:
     require(isinstance(happened, bool), f"`happened` is True or False, not {happened!r}.")
     require(happened or value is None, "An effect that did not happen has no value. Leave `value` out.")
     item = _waiting(tx, item_id, "outcome", by)
-    effect = tx.effect(item.effect_id or "")
-    assert effect is not None
+    if (effect := tx.effect(item.effect_id or "")) is None:
+        raise LedgerError(f"The ledger is corrupt: it lacks the effect that item {item.id} asks about.")
     effects.lapse(tx, effect)
     if not happened:
         require(not effects.is_alive(tx, effect), "Its body is still running and may yet succeed. Wait for it to end.")

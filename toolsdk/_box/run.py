@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, Self, TypeVar, final
+from typing import Any, Literal, Self, TypeVar, final
 
-from toolsdk._box.facts import Facts
-from toolsdk._call import people
-from toolsdk._call.before import arguments, guards, limits
-from toolsdk._call.before.placement import misplaced
-from toolsdk._call.pipeline import clear, perform
-from toolsdk._call.rollback import EffectInfo, Rollback, info, roll_back
-from toolsdk._call.state import REPLY, SCOPE, CallState, Scope, Session
-from toolsdk._call.steps import Steps, Transact, adrive, drive, in_call, in_run
-from toolsdk._data.digest import hashed
+from toolsdk._box.fact_mapping import Facts
+from toolsdk._call import limits
+from toolsdk._call.calls import REPLY, SCOPE, Caller, Request, Scope
+from toolsdk._call.run_calls import RunCall
+from toolsdk._call.session import BoundTool, Session, in_run
+from toolsdk._checks import names, require
 from toolsdk._data.frozen import thaw
 from toolsdk._data.plain import brief, shorten
-from toolsdk._declare.checks import names, require
-from toolsdk._declare.guards import Gate, Verdict
 from toolsdk._declare.spec import ToolSpec
-from toolsdk._errors import LedgerError, near_match
-from toolsdk._ledger import effects, items, results
+from toolsdk._drivers.steps import Steps, Uninterrupted, adrive, drive
+from toolsdk._engine import questions, reviews
+from toolsdk._engine.entries import perform, probe
+from toolsdk._engine.opening import open_call
+from toolsdk._engine.rollback import EffectInfo, Rollback, info, roll_back
+from toolsdk._errors import near_match
+from toolsdk._guards.base import RunView
+from toolsdk._guards.gates import Gate, Verdict
+from toolsdk._ledger import effects, items, memos, results
 from toolsdk._ledger.facts import read_checklist, write_checklist
 from toolsdk._ledger.records import Event, InboxItem
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, OPEN_APPROVAL, STANDING
 from toolsdk._ledger.transaction import Tx
+from toolsdk._permission import vetting
 from toolsdk._results.variants import Error, Result
 from toolsdk._trace.finding import Finding
 
@@ -105,11 +108,11 @@ class Run:
 
     def available(self) -> list[str]:
         """The tools whose requirements can be met now."""
-        return drive(in_run(self._session, self._available, "read"))
+        return drive(self._available())
 
     def review(self, gate: Gate, artifact: object) -> Verdict:
         """The gate's verdict on an artifact. The same artifact gets the stored verdict."""
-        return drive(people.review(self._session, gate, artifact))
+        return drive(reviews.review(self._session, gate, artifact))
 
     def ask(self, question: str) -> str | None:
         """Ask a person. None means that the question waits in the inbox: ask the same again later."""
@@ -154,10 +157,10 @@ class Run:
         return await adrive(self._last(name))
 
     async def aavailable(self) -> list[str]:
-        return await adrive(in_run(self._session, self._available, "read"))
+        return await adrive(self._available())
 
     async def areview(self, gate: Gate, artifact: object) -> Verdict:
-        return await adrive(people.review(self._session, gate, artifact))
+        return await adrive(reviews.review(self._session, gate, artifact))
 
     async def aask(self, question: str) -> str | None:
         return await adrive(self._ask(question))
@@ -188,58 +191,37 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.id!r}>"
 
-    def _model_call(self, name: Any, given: Any, call_id: Any) -> CallState:
-        tools = self._session.tools
-        if isinstance(name, str) and name in tools:
-            call = CallState(*tools[name], limits.from_model(given), self._session, SCOPE.get())
-        else:
-            call = self._unknown_call(name if isinstance(name, str) else brief(name))
-        call.call_id = None if call_id in (None, "") else call_id if isinstance(call_id, str) else brief(call_id)
-        call.reply = REPLY.get()
-        return call
+    def _model_call(self, name: Any, given: Any, call_id: Any, kind: Literal["model", "probe"] = "model") -> RunCall:
+        call_id = None if call_id in (None, "") else call_id if isinstance(call_id, str) else brief(call_id)
+        name = name if isinstance(name, str) else brief(name)
+        return self._open(name, self._session.tools.get(name), given, Caller(kind, call_id, REPLY.get()))
 
-    def _unknown_call(self, name: str) -> CallState:
-        tools = self._session.tools
-        message = (
-            f"There is no tool {brief(name)}.{near_match(name, tools)} The tools are: {', '.join(tools) or 'none'}."
-        )
+    def _open(self, name: str, tool: BoundTool | None, given: Any, caller: Caller) -> RunCall:
+        session = self._session
+        if tool is not None:
+            return open_call(Request(*tool, limits.from_model(given), caller, session, SCOPE.get()), session)
+        names = ", ".join(session.tools) or "none"
+        message = f"There is no tool {brief(name)}.{near_match(name, session.tools)} The tools are: {names}."
         stand_in = ToolSpec(lambda: None, {})
         stand_in.name = shorten(name.encode("unicode_escape").decode(), 64)
-        call = CallState(stand_in, None, Error("unknown_tool", message), self._session, SCOPE.get())
-        call.is_known = False
-        return call
+        return open_call(Request(stand_in, None, Error("unknown_tool", message), caller, session, SCOPE.get()), session)
 
     def _resume(self) -> Steps[list[Result[Any]]]:
-        session, outcomes = self._session, []
-        for item in (yield from in_run(session, lambda tx: tx.items_in(["approved"], self.id), "read")):
-            if (tool := session.tools.get(item.tool or "") or session.met.get(item.tool or "")) is None:
-                call = self._unknown_call(item.tool or "")
-            else:
-                call = CallState(*tool, {}, session, SCOPE.get())
-                if (unusable := arguments.restore(call, item.arguments, item.fingerprint)) is not None:
-                    call.given = unusable
-            call.resumed, call.resumes, call.call_id = True, item, item.call_id
-            outcomes.append((yield from perform(call)))
+        outcomes = []
+        for item in (yield from in_run(self._session, lambda tx: tx.items_in(["approved"], self.id), "read")):
+            name, caller = item.tool or "", Caller("resume", item.call_id, approval=item)
+            outcomes.append((yield from perform(self._open(name, self._session.find_tool(name), None, caller))))
         return outcomes
 
     def _awaited_approval(self, name: str, given: Any, call_id: str | None) -> Steps[InboxItem | None]:
-        call = self._model_call(name, given, call_id)
-        call.probing = True
-        try:
-            result = yield from clear(call, misplaced(call))
-            if not (isinstance(result, Error) and result.code == "approval_required" and result.recovery):
-                return None
-            item_id = result.recovery.inbox_id or ""
-            return (yield from in_call(call, lambda tx, _: item.public() if (item := tx.item(item_id)) else None))
-        except LedgerError:  # The call itself will say so.
-            return None
+        return probe(self._model_call(name, given, call_id, "probe"))
 
     def _stopped(self) -> Steps[bool]:
         return in_run(self._session, lambda tx: tx.run(self.id).stopped is not None, "read")
 
     def _progress(self, message_id: str | None, tx: Tx) -> None:
         run = tx.run(self.id)
-        if message_id is None or tx.is_first_time(self.id, f"message {hashed(str(message_id))}"):
+        if message_id is None or tx.is_first_time(self.id, memos.message(str(message_id))):
             items.new_turn(tx, run)
 
     def _effects(self) -> Steps[list[EffectInfo]]:
@@ -279,26 +261,32 @@ class Run:
 
     def _last(self, name: str) -> Steps[Result[Any] | None]:
         tools = {**self._session.met, **self._session.tools}
-        stored = yield from in_run(self._session, lambda tx: tx.memo(self.id, f"last {name}"), "read")
+        stored = yield from in_run(self._session, lambda tx: tx.memo(self.id, memos.last_result(name)), "read")
         require(stored or name in tools, f"There is no tool {name!r}.{near_match(name, tools)}")
         return None if stored is None else results.load(stored, tools[name].spec.returns if name in tools else None)
 
-    def _available(self, tx: Tx) -> list[str]:
-        return [name for name, tool in self._session.tools.items() if guards.can_be_met(tx, self.id, tool.spec)]
+    def _available(self) -> Steps[list[str]]:
+        def examine(tx: Tx) -> dict[str, vetting.Examined | None]:
+            run = RunView(tx, self.id)
+            return {name: vetting.examine_any_call(run, spec) for name, (spec, _) in self._session.tools.items()}
+
+        found = yield from in_run(self._session, examine, "read")
+        return [name for name, examined in found.items() if examined is not None and not vetting.conclude(examined)]
 
     def _ask(self, question: str) -> Steps[str | None]:
         require(isinstance(question, str) and question.strip(), "A question is text, and cannot be blank.")
-        return people.ask(self._session, question)
+        return questions.ask(self._session, question)
 
     def _trace(self) -> Steps[list[Event]]:
-        yield from in_run(self._session, lambda tx: None, "read")
-        events: list[Event] = yield Transact(self._session.ledger, lambda: list(self._session.ledger.events(self.id)))
-        return events
+        return self._read_trace(list)
 
     def _explain(self) -> Steps[list[Finding]]:
         from toolsdk._trace.explain import explain
 
+        return self._read_trace(explain)
+
+    def _read_trace(self, read: Callable[[Iterator[Event]], T]) -> Steps[T]:
         ledger = self._session.ledger
         yield from in_run(self._session, lambda tx: None, "read")
-        findings: list[Finding] = yield Transact(ledger, lambda: explain(ledger.events(self.id)))
-        return findings
+        found: T = yield Uninterrupted(lambda: read(ledger.events(self.id)), ledger.in_thread)
+        return found

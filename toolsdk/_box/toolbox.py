@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, final
 
 from toolsdk._box.decorator import bound_tool
-from toolsdk._box.dependencies import watched_by
-from toolsdk._box.facts import setting
+from toolsdk._box.dependencies import watchers_of
+from toolsdk._box.fact_mapping import setting
 from toolsdk._box.inbox import Inbox
 from toolsdk._box.run import Run
-from toolsdk._call.during.bridge import block_on, loop_is_running
-from toolsdk._call.state import BoundTool, Session
+from toolsdk._call.session import BoundTool, Session
+from toolsdk._checks import require
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._data.log import log
-from toolsdk._declare.checks import require
 from toolsdk._declare.policy import DEFAULT_POLICY, Policy, for_tool
 from toolsdk._declare.spec import NAME, NAME_RULE
+from toolsdk._drivers.bridge import block_on, loop_is_running
 from toolsdk._errors import near_match
 from toolsdk._ledger.ledger import Ledger
 from toolsdk._ledger.records import Event
@@ -56,7 +56,7 @@ class Toolbox:
         require(isinstance(tools, Iterable), "Toolbox takes a list of tools: Toolbox([search, pay]).")
         require(isinstance(policy, Policy | None), f"`policy` takes a Policy(...), not a {type(policy).__name__}.")
         self._tools = _by_name(tools)
-        self._watched = watched_by(self._tools)
+        self._watchers = watchers_of(self._tools)
         self._policy = policy = policy or DEFAULT_POLICY
         rules = [rule for each in (policy, *policy.overrides.values()) for rule in each.rules]
         named = [("`overrides`", name) for name in policy.overrides]
@@ -110,7 +110,7 @@ class Toolbox:
         if facts:
             earlier, store = self._unsaved.get(id), setting(id, facts)
             self._unsaved[id] = store if earlier is None else lambda tx: (earlier(tx), store(tx))
-        shared = (self._ledger, self._policy_for, self._tools, self._watched)
+        shared = (self._ledger, self._policy_for, self._tools, self._watchers)
         run = Run(lambda run: Session(id, run, *shared, dict(context or {}), dry_run, self._unsaved))
         if facts and not loop_is_running():  # An event loop must not wait, so there they go with the next operation.
             run._session.transact(lambda tx: None, "read")

@@ -1,1 +1,1 @@
-"""The path of a call. Start at `pipeline.py`; its stages are in `before`, `during` and `after` the body."""
+"""The values that the stages of a call take and give."""

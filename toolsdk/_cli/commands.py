@@ -13,9 +13,9 @@ import typer
 from typer import Argument, Option
 
 from toolsdk._box.inbox import Inbox
+from toolsdk._checks import require
 from toolsdk._cli.terminal import login_name, show, show_item, with_progress
 from toolsdk._data.plain import plain, shorten
-from toolsdk._declare.checks import require
 from toolsdk._errors import UsageError, near_match
 from toolsdk._ledger import listing
 from toolsdk._ledger import prune as pruning

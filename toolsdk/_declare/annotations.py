@@ -15,13 +15,12 @@ from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_ar
 from pydantic import BaseModel
 from typing_extensions import TypedDict, get_type_hints, is_typeddict
 
+from toolsdk._checks import require
 from toolsdk._data.secrets import SECRET_TYPES
-from toolsdk._declare.checks import require
-from toolsdk._declare.guards import After, Filled, Finished, From, Gate, Injected, Passed, Pinned, Stages
 from toolsdk._errors import UsageError, near_match
+from toolsdk._guards.base import ValueGuard, is_for_requires, value_guard_names
 
 EMPTY: Any = inspect.Parameter.empty
-Marker = From | Pinned | Injected
 # Classes go by (package, name), so that no framework has to be installed or imported.
 _FRAMEWORK_CONTEXTS = {
     "pydantic_ai": ("RunContext",),
@@ -102,17 +101,15 @@ def _backported(typed_dict: Any, eager: bool, within: tuple[Any, ...]) -> Any:
     return make(typed_dict.__name__, fields)
 
 
-def markers(annotation: Any) -> list[Marker]:
+def guards_in(annotation: Any) -> list[ValueGuard]:
     """Every guard anywhere inside an annotation."""
     parts = list(types_within(annotation, {}))
     for part in parts:  # Either slip would leave the tool unguarded without a word.
-        is_requirement = isinstance(part, After | Filled | Finished | Passed | Stages | Gate)
-        require(
-            not is_requirement, f"{type(part).__name__} guards nothing in an annotation. It goes in requires=[...]."
-        )
-        if part is From or part is Pinned or part is Injected:
+        if is_for_requires(part):
+            raise UsageError(f"{type(part).__name__} guards nothing in an annotation. It goes in requires=[...].")
+        if isinstance(part, type) and ValueGuard in part.__mro__:
             raise UsageError(f"Call the guard in the annotation: {part.__name__}('...').")
-    return [each for each in parts if isinstance(each, Marker)]
+    return [each for each in parts if isinstance(each, ValueGuard)]
 
 
 def holds_secret(annotation: Any) -> bool:
@@ -136,23 +133,23 @@ def types_within(annotation: Any, seen: dict[int, Any]) -> Iterator[Any]:
             yield from types_within(inner, seen)
 
 
-def outer_markers(annotation: Any) -> list[Marker]:
+def outer_guards(annotation: Any) -> list[ValueGuard]:
     """The guards on a value itself, as opposed to those on its parts."""
     annotation = _unaliased(annotation)
     if is_union(annotation):
-        return [marker for member in get_args(annotation) for marker in outer_markers(member)]
+        return [guard for member in get_args(annotation) for guard in outer_guards(member)]
     if get_origin(annotation) is Annotated:
-        return [each for each in annotation.__metadata__ if isinstance(each, Marker)] + outer_markers(
+        return [each for each in annotation.__metadata__ if isinstance(each, ValueGuard)] + outer_guards(
             annotation.__origin__
         )
     return []
 
 
-def guarded_values(annotation: Any, value: Any, path: str) -> Iterator[tuple[str, Any, list[Marker]]]:
+def guarded_values(annotation: Any, value: Any, path: str) -> Iterator[tuple[str, Any, list[ValueGuard]]]:
     """Each part of a validated `value` that carries guards, with its path and those guards."""
     literals = [get_args(member) for member in get_args(annotation) if get_origin(member) is Literal]
     is_named_choice = any(value in choices for choices in literals)
-    if (found := outer_markers(annotation)) and not (is_union(annotation) and is_named_choice):
+    if (found := outer_guards(annotation)) and not (is_union(annotation) and is_named_choice):
         yield path, value, found
     for member in members_of(annotation):
         for name, inner, part in _parts(member, value):
@@ -230,7 +227,7 @@ def _resolve(annotation: Any, module: dict[str, Any], local: Mapping[str, Any]) 
     except Exception as problem:
         # Dropping this one would switch a guard off without a word.
         require(
-            not re.search(r"\b(From|Pinned|Injected)\(", str(annotation)),
+            not re.search(rf"\b({'|'.join(value_guard_names())})\(", str(annotation)),
             f"The annotation {annotation} holds a guard and cannot be resolved ({problem}). "
             "Define or import its names before the tool, outside `if TYPE_CHECKING`.",
         )

@@ -12,25 +12,25 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from toolsdk._checks import require
 from toolsdk._data.plain import brief, shorten
 from toolsdk._data.secrets import MASK, looks_secret, scrub, secret_texts
 from toolsdk._declare.annotations import (
     EMPTY,
-    Marker,
     guarded_values,
+    guards_in,
     holds_secret,
     is_framework_context,
-    markers,
     or_any,
-    outer_markers,
+    outer_guards,
     unpacked,
 )
-from toolsdk._declare.checks import require
-from toolsdk._declare.guards import Injected
 from toolsdk._declare.misreadings import can_misread, misreadings
 from toolsdk._declare.repairs import repaired
 from toolsdk._declare.validators import MOST_PROBLEMS, ByJsonSchema, ByModel, BySignature, Invalid, Problem, Validator
 from toolsdk._errors import UsageError, near_match
+from toolsdk._guards.base import ValueGuard
+from toolsdk._guards.injected import Injected
 from toolsdk._results.variants import Error
 
 _MAX_PROBLEMS = 12
@@ -79,13 +79,13 @@ class Parameters:
 
     def _note_annotations(self, annotations: list[tuple[str, Any]]) -> None:
         """Work out which arguments carry guards, which can be misread, and which hold secrets."""
-        self.guarded = [(name, annotation) for name, annotation in annotations if markers(annotation)]
+        self.guarded = [(name, annotation) for name, annotation in annotations if guards_in(annotation)]
         self._readings = {
             name: self.fields[name] for name, hint in annotations if can_misread(hint) and name in self.fields
         }
         self.never_stored = {name for name, annotation in annotations if holds_secret(annotation)}
         for name, annotation in self.guarded:
-            nested = any(isinstance(marker, Injected) for marker in markers(annotation))
+            nested = any(isinstance(guard, Injected) for guard in guards_in(annotation))
             require(not nested, f"Injected inside `{name}` has no effect. Put it on a parameter of the function.")
 
     def __contains__(self, name: str) -> bool:
@@ -99,7 +99,7 @@ class Parameters:
 
     def guarded_in(
         self, name: str, annotation: Any, args: Mapping[str, Any]
-    ) -> Iterator[tuple[str, Any, list[Marker]]]:
+    ) -> Iterator[tuple[str, Any, list[ValueGuard]]]:
         """Each part of one of `guarded` that carries guards, with its path and those guards."""
         return guarded_values(annotation, self.value_of(name, args), "kwargs" if name == EXTRAS else name)
 
@@ -235,10 +235,10 @@ def _injections(passed: list[Parameter], inject: tuple[str, ...]) -> dict[str, I
 
 def _injection(parameter: Parameter, inject: tuple[str, ...]) -> Injection | None:
     by_option = [Injected(parameter.name)] if parameter.name in inject else []
-    for marker in (*outer_markers(parameter.annotation), *by_option):
-        if isinstance(marker, Injected):
-            by_name = looks_secret(parameter.name) or looks_secret(marker.key)
-            return Injection(marker.key, parameter, by_name or holds_secret(parameter.annotation))
+    for guard in (*outer_guards(parameter.annotation), *by_option):
+        if isinstance(guard, Injected):
+            by_name = looks_secret(parameter.name) or looks_secret(guard.key)
+            return Injection(guard.key, parameter, by_name or holds_secret(parameter.annotation))
     return Injection(parameter.name, parameter, is_context=True) if is_framework_context(parameter.annotation) else None
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, final
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator
 
-from toolsdk._declare.checks import names, require, require_hook
+from toolsdk._checks import names, require, require_hook
 from toolsdk._declare.side_effects import Call
 from toolsdk._results.codes import Code, Tier
 from toolsdk._results.variants import MAX_CHARS
@@ -66,6 +66,10 @@ class Decision:
 
     def __bool__(self) -> bool:
         return self.approved
+
+    def counts(self, *, needs_name: bool) -> bool:
+        """Code can say yes too, so where a call may be a repeat, a yes counts only if it names who gave it."""
+        return not (needs_name and self.approved) or bool((self.by or "").strip())
 
 
 def backoff(state: Any) -> float:

@@ -5,16 +5,14 @@ Only a value that has been refused is touched, so nothing that was valid changes
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from functools import cache
 from typing import Any
 
 from toolsdk._data.depth import MAX_DEPTH
 from toolsdk._data.plain import decoded, is_tame
+from toolsdk._data.spelling import spelling
 from toolsdk._declare.validators import Invalid, Problem, Validator
 
-_ODD_SPACES = "[\u00a0\u2000-\u200a\u202f\u205f]"
 _LEAVE_OUT = object()
 _NO_REPAIR = object()
 
@@ -44,12 +42,6 @@ def repaired(
             return given, validator(given)
         except Invalid as invalid:
             problems = invalid.problems
-
-
-def spelling(text: str) -> str:
-    """Equal for texts that look alike and differ only in their Unicode form. A model cannot tell those apart."""
-    # NFKC would also make "m²" and "m2" one name, and those are two.
-    return text if text.isascii() else re.sub(_ODD_SPACES, " ", unicodedata.normalize("NFC", text))
 
 
 def _is_field(steps: list[str | int], node: Any, root: dict[str, Any]) -> bool:

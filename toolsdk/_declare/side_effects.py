@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, final
 
-from toolsdk._declare.checks import is_number, names, require, require_hook
+from toolsdk._checks import is_number, names, require, require_hook
 
 if TYPE_CHECKING:
     from toolsdk._box.run import Run

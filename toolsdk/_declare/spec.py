@@ -13,13 +13,13 @@ from typing import Any, TypeAlias, final
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from toolsdk._declare.annotations import EMPTY, innermost, missing_field, resolved_signature
-from toolsdk._declare.checks import is_async, is_number, names, require, require_hook
-from toolsdk._declare.guards import After, Filled, Finished, Passed, Requirement
+from toolsdk._checks import is_async, is_number, names, require, require_hook
+from toolsdk._declare.annotations import EMPTY, guards_in, innermost, missing_field, outer_guards, resolved_signature
 from toolsdk._declare.parameters import Parameters
 from toolsdk._declare.return_types import Returns, never_returns
-from toolsdk._declare.side_effects import Call, Effect, ReadOnly, Write
+from toolsdk._declare.side_effects import Call, Effect, Hook, ReadOnly, Write
 from toolsdk._errors import near_match
+from toolsdk._guards.base import Guard, Requirement, ValueGuard
 from toolsdk._results.codes import CODES, Code
 from toolsdk._results.variants import AnyResult, Error
 
@@ -66,7 +66,7 @@ class Options(TypedDict, total=False):
     strict: bool
     timeout: float | None
     view: Sequence[str] | Callable[[Any], object] | None
-    requires: Sequence[Requirement]
+    requires: Sequence[Requirement | Hook]
     cost: str | Callable[[Call], Decimal | float] | None
     polls: bool
 
@@ -98,7 +98,7 @@ class ToolSpec:
         self.timeout: float | None = options.get("timeout")
         view = options.get("view")
         self.view: Any = view if view is None or callable(view) else names("view", view)
-        self.requires: Sequence[Requirement] = options.get("requires") or ()
+        self.requires: Sequence[Requirement | Hook] = options.get("requires") or ()
         self.cost: str | Callable[[Call], Any] | None = options.get("cost")
         self.polls: bool = options.get("polls", False)
 
@@ -112,6 +112,25 @@ class ToolSpec:
         self.is_guarded = any((self.requires, self.parameters.guarded, self.cost is not None))
         from_context = self.parameters.injected.keys() - self.parameters.contexts
         self.needs_run = any((self.write, self.is_guarded, from_context))
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        """Those of `requires` that are no plain function."""
+        return [each for each in self.requires if isinstance(each, Requirement)]
+
+    @cached_property
+    def guards(self) -> list[Guard]:
+        return [*self.requirements, *(each for _, hint in self.parameters.guarded for each in guards_in(hint))]
+
+    @cached_property
+    def guards_on_required(self) -> list[list[ValueGuard]]:
+        """The guards that every call meets. Those of one class on one argument are in one list, as alternatives."""
+        fields = self.parameters.fields
+        groups: dict[tuple[str, type], list[ValueGuard]] = {}
+        for name, annotation in self.parameters.guarded:
+            for guard in outer_guards(annotation) if name in fields and fields[name].is_required() else ():
+                groups.setdefault((name, type(guard)), []).append(guard)
+        return list(groups.values())
 
     @cached_property
     def preview_returns(self) -> Returns:
@@ -172,7 +191,7 @@ class ToolSpec:
                 need(not is_async(hook), f"`{option}` only reads a value, so it is a plain function, not an async one.")
         need(isinstance(self.requires, list | tuple), "`requires` is a list: requires=[After('price')].")
         for requirement in self.requires:
-            if not isinstance(requirement, After | Filled | Passed | Finished):
+            if not isinstance(requirement, Requirement):
                 require_hook("requires", requirement, "call")
         if not isinstance(self.cost, str | None):
             require_hook("cost", self.cost, "call")
@@ -184,12 +203,7 @@ class ToolSpec:
             used += [("key", self._key_argument(name, self.write)) for name in self.write.key]
             used += [("ignore", name) for name in self.write.ignore]
         used += [("cost", self.cost)] if isinstance(self.cost, str) else []
-        for requirement in self.requires:
-            if isinstance(requirement, After):
-                used += [("same", name) for name in requirement.same]
-            elif isinstance(requirement, Passed) and requirement.subject is not None:
-                used.append(("subject", requirement.subject))
-        return used
+        return used + [named for requirement in self.requirements for named in requirement.named_arguments()]
 
     def _check_argument_names(self) -> None:
         parameters = self.parameters

@@ -17,12 +17,12 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
+from toolsdk._checks import require
 from toolsdk._data.copies import IMMUTABLE, copied
 from toolsdk._data.pieces import is_large, pieces
 from toolsdk._data.plain import Plain
 from toolsdk._data.secrets import looks_secret
 from toolsdk._declare.annotations import EMPTY, checkable, field_annotations, or_any
-from toolsdk._declare.checks import require
 from toolsdk._declare.inlining import inlined, without
 from toolsdk._errors import UsageError
 

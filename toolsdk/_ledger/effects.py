@@ -51,6 +51,13 @@ def erase_secrets(tx: Tx, effect: EffectRecord) -> None:
     effect.needs_secrets = None
 
 
+def note_exit(tx: Tx, effect: EffectRecord, claim: str) -> None:
+    if claim in effect.bodies:
+        effect.bodies.remove(claim)
+        effect.holders.pop(claim, None)
+        effect.exited_at = tx.now
+
+
 def note_deaths(tx: Tx, effect: EffectRecord) -> None:
     """A body whose process is gone has exited. Nobody knows when, so it counts as having exited now."""
     simulated = processes.ENDED if tx.now >= effect.lease_until else None

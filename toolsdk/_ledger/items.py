@@ -43,12 +43,6 @@ def set_status(tx: Tx, item: ItemRecord, status: ItemStatus, *, by: str | None =
     tx.save_item(item)
 
 
-def decide(tx: Tx, item: ItemRecord, approved: bool, by: str | None, reason: str | None) -> None:
-    """Record a decision on a waiting approval. A yes that needs a name and has none leaves it waiting."""
-    if not approved or (by and by.strip()) or not item.needs_name:
-        set_status(tx, item, "approved" if approved else "denied", by=by, text=reason)
-
-
 def is_overdue(tx: Tx, item: ItemRecord) -> bool:
     return item.status == "waiting" and item.lapses is not None and tx.now >= item.lapses
 

@@ -77,7 +77,7 @@ def _keep_denials(tx: Tx, run_id: str) -> bool:
     """A denial stands until a named person says yes, so the digests of denied calls stay, and nothing else of them."""
     answered = tx.items_of(run_id)
     latest = {(item.slot, str(item.fingerprint)): item for item in answered}.values()
-    denials = {item.id for item in latest if item.status == "denied" or (item.after_denial and item.status != "used")}
+    denials = {item.id for item in latest if item.is_denial}
     for item in answered:
         if item.id in denials:
             item.args, item.preview, item.arguments, item.reason = {}, None, {}, ""

@@ -119,7 +119,7 @@ class EffectRecord:
     may_resend: bool = True
     called_off: bool = False
     """Its run was rolled back while it was under way, so it is not tried again."""
-    caller: str = ""
+    credentials: str = ""
     """A slow digest of the injected secrets that it was made with."""
     needs_secrets: list[State] | None = None
     """The states in which its arguments may be needed whole. None if nothing is left to erase, or nobody knows."""
@@ -165,6 +165,11 @@ class ItemRecord:
     def needs_name(self) -> bool:
         """Whether only a yes that names who gave it counts."""
         return bool(self.repeats) or self.after_denial
+
+    @property
+    def is_denial(self) -> bool:
+        """Whether a denial still stands for its call. Only a yes that was used ends one."""
+        return self.status == "denied" or (self.after_denial and self.status != "used")
 
     def public(self) -> InboxItem:
         args, preview, repeat = thaw(self.args), thaw(self.preview), bool(self.repeats)

@@ -30,6 +30,7 @@ _NAMES = {
         after_denial""",
 }
 _FIELD_OF = {
+    "caller": "credentials",
     "spoken": "human_inputs",
     "era": "loop_resets",
     "heard": "reported",

@@ -14,20 +14,22 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from toolsdk._attempts.invoke import Invoke
 from toolsdk._box.run import Run
-from toolsdk._call import people
-from toolsdk._call.during.invoke import Invoke
-from toolsdk._call.pipeline import perform
-from toolsdk._call.rollback import roll_back
-from toolsdk._call.state import SCOPE, CallState, Scope
-from toolsdk._call.steps import Steps, adrive, drive, in_run
+from toolsdk._call.calls import SCOPE, Scope
+from toolsdk._call.run_calls import RunCall
+from toolsdk._call.session import in_run
+from toolsdk._checks import is_async, require, require_hook
 from toolsdk._data.plain import brief, shorten
-from toolsdk._declare.checks import is_async, require, require_hook
+from toolsdk._drivers.steps import Steps, adrive, drive
+from toolsdk._engine import questions
+from toolsdk._engine.entries import perform
+from toolsdk._engine.rollback import roll_back
 from toolsdk._planning.journal import Journal, Overtaken, thawed
 from toolsdk._planning.plans import Outcome, Planner, Situation, Step
 from toolsdk._planning.references import refers_to, resolve
 from toolsdk._results.codes import Tier
-from toolsdk._results.variants import AnyResult, Empty, Error, Found, Recovery
+from toolsdk._results.variants import AnyResult, Empty, Error, Found, Recovery, words_of
 
 _BAD_REFERENCE = Recovery(tier="retry_step", advice="Correct the reference, or make a new plan.")
 _CUT_SHORT = Recovery(tier="ask_human", advice="It may have taken effect, so do not repeat it unless a person says so.")
@@ -138,14 +140,15 @@ class _Driver:
 
     def _is_only_delayed(self, error: Error, is_declared: bool) -> Steps[bool]:
         """Whether the same call is still the right one, once a person has decided or some time has passed."""
-        assert error.recovery is not None
+        if error.recovery is None:
+            return False
         if item_id := error.recovery.inbox_id:
             item = yield from in_run(self.session, lambda tx: tx.item(item_id), "read")
             return item is not None and item.kind != "question"
         not_now = error.code in ("rate_limited", "in_progress") and error.recovery.tier == "retry_step"
         return not_now and is_declared and not error.maybe_applied
 
-    def _observe(self, result: AnyResult, call: CallState | None = None) -> Halt | None:
+    def _observe(self, result: AnyResult, call: RunCall | None = None) -> Halt | None:
         at, recovery = self.journal.at, result.recovery
         self.journal.record(result, call)
         is_none = isinstance(result, Empty) and result.conclusive
@@ -160,7 +163,7 @@ class _Driver:
             self._climb(recovery.tier, recovery.inbox_id)
         return None
 
-    def _counts_on_a_value(self, call: CallState | None) -> bool:
+    def _counts_on_a_value(self, call: RunCall | None) -> bool:
         """A conclusive `Empty` is an answer, unless a later step needs one, or it means that a write did nothing."""
         step, *later = map(thawed, self.journal.at.steps)
         return bool(call and call.spec.write) or any(refers_to(each.arguments, step.name or "") for each in later)
@@ -186,14 +189,13 @@ class _Driver:
 
     def _ask(self) -> Steps[Halt | None]:
         at = self.journal.at
-        if item_id := at.inbox_id:  # The call has put its own question.
-            item = yield from in_run(self.session, lambda tx: tx.item(item_id), "read")
-            assert item is not None
+        item = yield from in_run(self.session, lambda tx: tx.item(at.inbox_id or ""), "read")
+        if item is not None:  # The call has put its own question.
             question, answer, is_open = item.reason, item.answer, item.status == "waiting"
         else:
             question = f"How should {shorten(self.goal, 200)!r} go on after step {at.attempts}? "
             question += self._last_result() if at.steps else "Its plan has run, and the checklist is not finished."
-            answer = yield from people.ask(self.session, question)
+            answer = yield from questions.ask(self.session, question)
             is_open = answer is None
         if is_open:
             return Halt("waiting", question)
@@ -221,6 +223,6 @@ class _Driver:
         """It goes into a question, which is found again by its text, so a restart must not change it."""
         for attempt in self.journal.tried[-1:]:
             result = attempt.result
-            said = result.message if isinstance(result, Error) else getattr(result, "reason", "It worked.")
+            said = "It worked." if isinstance(result, Found) else words_of(result)
             return f"The last step was {attempt.step.tool}: {shorten(said, 500)}"
         return ""

@@ -6,21 +6,21 @@ import copy
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from toolsdk._call.before import arguments
-from toolsdk._call.before.history import renew_delivery
-from toolsdk._call.state import CallState, Session
-from toolsdk._call.steps import Steps, in_run
-from toolsdk._data.digest import hashed
+from toolsdk._call import limits
+from toolsdk._call.run_calls import RunCall
+from toolsdk._call.session import Session, in_run
+from toolsdk._checks import require
 from toolsdk._data.frozen import Freeze, FreezeReturned, freeze, freeze_returned, thaw
 from toolsdk._data.plain import plain
-from toolsdk._data.secrets import mask, named_secrets
-from toolsdk._declare.checks import require
+from toolsdk._data.secrets import mask, named_secrets, secret_texts
+from toolsdk._drivers.steps import Steps
 from toolsdk._errors import near_match
-from toolsdk._ledger import results
+from toolsdk._ledger import memos, results
 from toolsdk._ledger.transaction import Tx
 from toolsdk._planning.plans import Attempt, Step
 from toolsdk._planning.references import target_of
 from toolsdk._results.variants import AnyResult, Found, data_of, marked, marks
+from toolsdk._writes.history import renew_delivery
 
 _FIXED_WORDS = ("kind", "code", "recovery")
 
@@ -50,7 +50,7 @@ class Position:
 
 class Journal:
     def __init__(self, session: Session, goal: str) -> None:
-        self.session, self.name = session, f"goal {hashed(goal)}"
+        self.session, self.goal, self.name = session, goal, memos.goal(goal)
         self.at = Position()
         self.tried: list[Attempt] = []
         self.entries: list[dict[str, Any]] = []
@@ -67,7 +67,7 @@ class Journal:
         tx.run(self.session.id)
         self._saved = tx.memo(self.session.id, self.name) or self._saved
         self.at = Position(**copy.deepcopy(self._saved))
-        self.entries = [tx.memo(self.session.id, f"{self.name} {n}") for n in range(self.at.attempts)]
+        self.entries = [tx.memo(self.session.id, memos.goal_attempt(self.goal, n)) for n in range(self.at.attempts)]
         self.tried = [self._restored(entry) for entry in self.entries]
         self._loaded = len(self.tried)
         self.note_undone(tx)
@@ -81,7 +81,7 @@ class Journal:
             if (tx.memo(self.session.id, self.name) or self._saved) != self._saved:
                 raise Overtaken
             for n in range(self._saved["attempts"], self.at.attempts):
-                tx.remember(self.session.id, {f"{self.name} {n}": self.entries[n]})
+                tx.remember(self.session.id, {memos.goal_attempt(self.goal, n): self.entries[n]})
             tx.remember(self.session.id, {self.name: position})
 
         yield from in_run(self.session, write)
@@ -98,7 +98,8 @@ class Journal:
             masked["step"][::2] = part["step"][::2]  # Its tool and its name.
             if masked != part:
                 frozen = {"step": freeze(masked["step"]), "result": freeze_returned(masked["result"])}
-                tx.remember(self.session.id, {f"{self.name} {n}": entry | masked | frozen | {"whole": False}})
+                erased = entry | masked | frozen | {"whole": False}
+                tx.remember(self.session.id, {memos.goal_attempt(self.goal, n): erased})
                 tx.leave_no_copy()
 
     def note_undone(self, tx: Tx) -> None:
@@ -106,10 +107,10 @@ class Journal:
             if entry["effect"] and (effect := tx.effect(entry["effect"])) and effect.state == "undone":
                 self.tried[n] = replace(self.tried[n], undone=True)
 
-    def record(self, result: AnyResult, call: CallState | None) -> None:
+    def record(self, result: AnyResult, call: RunCall | None) -> None:
         """The result of the plan's first step. It has no call if the driver itself refused it."""
-        secrets = arguments.secrets(call) if call else ()
-        effect = call.key if call and call.spec.write and isinstance(result, Found) else None
+        secrets = call.secrets if call else ()
+        effect = call.progress.effect_id if call and isinstance(result, Found) else None
         walk, view = FreezeReturned(secrets), marks(result).view
         walk(data_of(result) if isinstance(result, Found) else None)
         entry = {"step": self.at.steps[0], "result": results.store(result, secrets), "effect": effect}
@@ -131,13 +132,11 @@ class Journal:
 
     def frozen(self, step: Step, name: str) -> Any:
         """A step for the ledger. Steps always run from this form, so a restart changes nothing about them."""
-        call = self.session.run._model_call(step.tool, step.arguments, None)
-        given = call.given if isinstance(call.given, dict) else step.arguments
-        walk = Freeze(arguments.secrets(call))
-        frozen = walk([step.tool, given, step.name or name])
-        secret = [
-            given[each] for each in call.spec.parameters.never_stored if isinstance(given, dict) and each in given
-        ]
+        tool, given = self.session.tools.get(step.tool), limits.from_model(step.arguments)
+        walk = Freeze(secret_texts(self.session.secret_values()))
+        frozen = walk([step.tool, given if isinstance(given, dict) else step.arguments, step.name or name])
+        never_stored = tool.spec.parameters.never_stored if tool else ()
+        secret = [given[each] for each in never_stored if isinstance(given, dict) and each in given]
         require(
             walk.faithful and not walk.met_secret and all(value is None or target_of(value) for value in secret),
             f"A plan is stored, so its {step.tool} step cannot hold a secret or a live object. "

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn, Protocol, final
 
-from toolsdk._call.rollback import EffectInfo
-from toolsdk._declare.checks import require
+from toolsdk._checks import require
+from toolsdk._engine.rollback import EffectInfo
 from toolsdk._ledger.records import InboxItem
 from toolsdk._results.variants import Result
 

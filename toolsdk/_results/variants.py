@@ -357,6 +357,11 @@ def data_of(result: Found[Any] | LowConfidence[Any]) -> Any:
     return result.value if fetched is None else fetched[0]
 
 
+def words_of(result: _Result) -> str:
+    """The message or the reason. A `Found` has neither."""
+    return getattr(result, "message", None) or getattr(result, "reason", "")
+
+
 def _viewed(result: Found[Any] | LowConfidence[Any]) -> Any:
     view = marks(result).view
     return plain(data_of(result) if view is None else view[0])

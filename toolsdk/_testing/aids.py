@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, final
 
 from toolsdk._box.toolbox import Toolbox
-from toolsdk._declare.checks import require
+from toolsdk._checks import require
 from toolsdk._declare.policy import Decision, Policy
 from toolsdk._errors import near_match
 from toolsdk._ledger.records import InboxItem

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
 import inspect
 from collections import deque
@@ -12,10 +11,10 @@ from types import MethodType
 from typing import Any, Literal, TypeVar, cast, final, get_args
 
 from toolsdk._box.decorator import _wrap, bound_tool
-from toolsdk._call.state import SCOPE, Claim, enclosing_calls
-from toolsdk._declare.checks import require
+from toolsdk._call.calls import SCOPE, enclosing_calls
+from toolsdk._call.progress import Claim
+from toolsdk._checks import require
 from toolsdk._ledger import leases, processes
-from toolsdk._ledger.ledger import Ledger
 from toolsdk._ledger.transaction import Tx
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -77,10 +76,9 @@ def strike(fault: Fault) -> None:
     if fault == "lose_reply":
         raise TimeoutError("The reply never came (an injected fault).")
     for call in enclosing_calls(SCOPE.get()):
-        if call.session is not None and call.claim is not None:
-            call.session.transact(functools.partial(_die, call.claim), "write")
-        if call.session is not None:
-            call.session = dataclasses.replace(call.session, ledger=cast(Ledger, _Severed(call.session.ledger)))
+        if call.session is not None and call.progress.claim is not None:
+            call.session.transact(functools.partial(_die, call.progress.claim), "write")
+        call.progress.crashed = True
     leases.disown()
     raise Crash(fault)
 
@@ -89,15 +87,3 @@ def _die(claim: Claim, tx: Tx) -> None:
     if effect := tx.effect(claim.effect_id):
         effect.holders[claim.token] = processes.ENDED
         tx.save_effect(effect)
-
-
-class _Severed:
-    """The ledger of a call that has crashed. An exception unwinds and is recorded; a dead process records nothing."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        self.clock, self.keeper, self.in_thread = ledger.clock, ledger.keeper, ledger.in_thread
-
-    def transact(self, *_: object) -> None:
-        pass
-
-    later = transact

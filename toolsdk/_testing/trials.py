@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 
 from toolsdk._box.decorator import bound_tool
 from toolsdk._box.run import Run
-from toolsdk._call.during.bridge import block_on
-from toolsdk._call.steps import Step, Steps, adrive, drive
-from toolsdk._declare.checks import require
+from toolsdk._checks import require
 from toolsdk._declare.policy import Policy
+from toolsdk._drivers.bridge import block_on
+from toolsdk._drivers.steps import Step, Steps, adrive, drive
+from toolsdk._errors import UsageError
 from toolsdk._ledger.records import new_id
 from toolsdk._results.variants import AnyResult, Error, Found
 from toolsdk._testing.aids import throwaway_toolbox
@@ -106,9 +107,8 @@ def _trial(
     setup: Setup | None,
 ) -> Steps[tuple[int, list[AnyResult]]]:
     spec, clock = bound_tool(tool).spec, FakeClock()
-    write = spec.write
-    require(write, f"{spec.name} is no write. Declare its effect: Reversible, DryRunnable or Irreversible.")
-    assert write is not None
+    if (write := spec.write) is None:
+        raise UsageError(f"{spec.name} is no write. Declare its effect: Reversible, DryRunnable or Irreversible.")
     policy = Policy(approve=lambda item: True, max_repeats=None, max_stall=None)
     run = throwaway_toolbox([with_faults(tool, fault), *others], policy=policy, clock=clock).run("trial")
     if setup is not None:

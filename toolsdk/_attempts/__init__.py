@@ -1,0 +1,1 @@
+"""Run a body or a hook, and retry it where that is safe."""

@@ -1,1 +1,0 @@
-"""Once there is a result: present it, record it, look for loops, and choose its recovery."""

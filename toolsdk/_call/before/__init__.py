@@ -1,1 +1,0 @@
-"""Up to the claim: placement, arguments, identity and history, guards, approval."""

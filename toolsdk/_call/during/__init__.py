@@ -1,1 +1,0 @@
-"""Running the body: attempts, sending a write, and the witness of its HTTP requests."""

@@ -1,0 +1,69 @@
+"""A call in a run. Each class adds what one more stage has found, so a function's type says what has come before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar, TypeVarTuple
+
+from toolsdk._call.calls import Bound
+from toolsdk._call.identity import Identity
+from toolsdk._call.session import Session
+from toolsdk._declare.side_effects import Write
+from toolsdk._drivers.steps import Steps, Uninterrupted
+from toolsdk._ledger.database import Mode
+from toolsdk._ledger.redaction import Masked
+from toolsdk._ledger.transaction import Tx
+
+T = TypeVar("T")
+C = TypeVar("C", bound="RunCall")
+Args = TypeVarTuple("Args")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RunCall(Bound):
+    session: Session
+    ref: str
+    """Ties this call's trace events together."""
+    began: float
+    shown: Masked
+    """The arguments as the trace shows them, taken before the body can change them."""
+    loose_digest: str
+    """Equal for calls that differ only in case, spacing and key order."""
+
+    def enter(self, tx: Tx) -> None:
+        """Begin a transaction on its behalf."""
+        tx.secrets = self.sensitive
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Identified(RunCall):
+    """It can be compared with earlier calls, as approvals and effects need."""
+
+    identity: Identity
+
+    def enter(self, tx: Tx) -> None:
+        super().enter(tx)
+        if self.identity.key_slot is not None:
+            tx.lock(f"key {self.identity.key_slot}")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class WriteCall(Identified):
+    write: Write
+
+
+def in_call(call: C, mode: Mode, work: Callable[[Tx, C, *Args], T], *args: *Args) -> Steps[T]:
+    """A transaction on behalf of a call. Unless it only reads, it also writes the call's waiting trace events."""
+    session, events = call.session, [] if mode == "read" else list(call.progress.events)
+
+    def with_events(tx: Tx) -> T:
+        call.enter(tx)
+        for kind, fields in events:
+            tx.emit(session.id, kind, call.spec.name, {"call": call.ref} | fields)
+        return work(tx, call, *args)
+
+    result: T = yield Uninterrupted(partial(session.transact, with_events, mode), session.ledger.in_thread)
+    del call.progress.events[: len(events)]
+    return result

@@ -1,0 +1,1 @@
+"""Run the same steps by blocking or by awaiting."""

@@ -1,0 +1,179 @@
+"""The end of a call in a run: record its effect, count it, give it its recovery and trace it, in one transaction."""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from toolsdk._call.endings import Ending, Replayed, Sent
+from toolsdk._call.run_calls import Identified, RunCall, in_call
+from toolsdk._data.bulk import is_bulky
+from toolsdk._data.plain import plain, shorten
+from toolsdk._drivers.steps import Compute, Step, Steps
+from toolsdk._engine import questions, recovery
+from toolsdk._engine.advice import with_answer, with_uncounted_recovery
+from toolsdk._engine.interruptions import note_undeclared
+from toolsdk._engine.present import present
+from toolsdk._errors import LedgerError
+from toolsdk._guards.base import Note, RunView, SourceResult
+from toolsdk._ledger import effects, memos, results
+from toolsdk._ledger.records import EffectRecord, ItemRecord
+from toolsdk._ledger.transaction import Tx
+from toolsdk._permission import approval
+from toolsdk._results.variants import AnyResult, Error, Found, LowConfidence, changed, data_of, document, marks
+from toolsdk._writes import closing, history
+from toolsdk._writes.closing import Closing
+
+
+class _Prepared(NamedTuple):
+    """All that takes time in proportion to the value, done before the transaction so that it stays short."""
+
+    ending: Ending
+    """With its result as the model will see it."""
+    closing: Closing | None
+    stored: dict[str, Any]
+    shown: dict[str, Any]
+    notes: list[Note]
+
+
+def finish(call: RunCall, ending: Ending) -> Steps[AnyResult]:
+    progress, prepare = call.progress, partial(_prepare, call, ending)
+    progress.replayed = ending.effect_id if isinstance(ending, Replayed) else None
+    prepared: _Prepared = (yield Compute(prepare)) if is_bulky(ending.result) else prepare()
+    try:
+        result, question, progress.answers = yield from in_call(call, "write", _record, prepared)
+    except LedgerError as error:
+        call.log("A call of %s could not be recorded: %s", call.spec.name, error)
+        if (owed := prepared.closing) is not None:
+            call.session.ledger.later(owed.in_brief(), partial(_record_late, call, prepared, owed))
+            owed.claim.recorded = True
+        return with_uncounted_recovery(call, prepared.ending.result)
+    if prepared.closing is not None:
+        prepared.closing.claim.recorded = True
+    if question is not None and (answer := (yield from questions.put(call, question))):
+        result = with_answer(result, f"A person answered: {answer}")
+    if progress.effect_id or progress.answers:
+        yield Step()  # If the caller was cancelled meanwhile, the outcome must not count as reported.
+    return result
+
+
+def _prepare(call: RunCall, ending: Ending) -> _Prepared:
+    if not isinstance(ending, Sent):
+        return _presented(call, ending, None)
+    result, claim = ending.result, ending.under.claim
+    closed = closing.after_result(ending.under.call, claim, result, reported=call.caller.kind != "resume")
+    if claim.doubted and not isinstance(result, Found) and not claim.write.repeatable:
+        result = Error("outcome_unknown", f"It is not known whether {call.spec.name} happened. {result}")
+    return _presented(call, ending._replace(result=result), closed)
+
+
+def _presented(call: RunCall, ending: Ending, closed: Closing | None) -> _Prepared:
+    result = present(call, ending.result)
+    shown = {name: value for name, value in document(result).items() if name not in ("recovery", "meaning")}
+    ending = ending if result is ending.result else ending._replace(result=result)
+    return _Prepared(ending, closed, results.store_masked(result, call.sensitive), shown, _guards_notes(call, result))
+
+
+def _guards_notes(call: RunCall, result: AnyResult) -> list[Note]:
+    watchers, is_tie = call.session.watchers.get(call.spec.name), marks(result).tie
+    if not watchers or not (isinstance(result, Found) or (isinstance(result, LowConfidence) and is_tie)):
+        return []
+    read_value = cache(partial(plain, data_of(result), call.secrets))
+    source = SourceResult(call.arguments.values, read_value, not isinstance(result, Found))
+    return [note for guard in watchers if (note := guard.note(source))]
+
+
+def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, ItemRecord | None, list[str]]:
+    """Gives the result, the question that it opened, and the answers that it carries."""
+    run, ending, effect = tx.run(call.session.id), prepared.ending, None
+    if prepared.closing is not None:
+        effect = prepared.closing(tx)
+        if effect is not None and effect.item_id is not None and not isinstance(ending.result, Found):
+            prepared = _presented(call, ending._replace(result=history.outcome_unknown(effect)), prepared.closing)
+    elif isinstance(ending, Replayed):
+        effect = _report(tx, call, ending.effect_id)
+    _give_back(tx, call, prepared.ending, effect)
+    note_undeclared(tx, call)
+
+    counted = recovery.count(tx, call, prepared.ending, prepared.stored.get("value"))
+    result = prepared.ending.result
+    result = result if counted.recovery is result.recovery else changed(result, recovery=counted.recovery)
+    answers = [] if call.is_nested or call.caller.kind == "resume" else run.answers
+    if answers:
+        result, run.answers = with_answer(result, " ".join(answers)), []
+    _remember(tx, call, prepared, effect, counted)
+    _trace(tx, call, prepared, result, counted.loop)
+    return result, counted.question, answers
+
+
+def _record_late(call: RunCall, prepared: _Prepared, closed: Closing, tx: Tx) -> None:
+    """What guards and the trace need of a write that ended while the ledger was away."""
+    _remember(tx, call, prepared, closed(tx), recovery.Counted(None))
+    _trace(tx, call, prepared, prepared.ending.result, None)
+
+
+def _report(tx: Tx, call: RunCall, effect_id: str) -> EffectRecord | None:
+    """Note that a caller has been given an earlier outcome. A resume is no caller: the model has still to be told."""
+    effect = tx.effect(effect_id)
+    if effect is not None and call.caller.kind != "resume":
+        history.note_delivery(tx, call, effect.id)
+        if (effect.awaited or not effect.reported) and effect.run_id == call.session.id:
+            effect.mark = effect.mark if effect.reported else tx.run(call.session.id).mark
+            effect.reported, effect.awaited, effect.reported_at = True, False, tx.now
+            tx.save_effect(effect)
+    return effect
+
+
+def _give_back(tx: Tx, call: RunCall, ending: Ending, effect: EffectRecord | None) -> None:
+    """Return the budget that a call has not used, and put right an approval that it has spent or has no use for."""
+    result, progress = ending.result, call.progress
+    if progress.reserved and isinstance(result, Error) and not (result.maybe_applied and progress.ran):
+        effects.spend(tx.run(call.session.id), -progress.reserved)
+    if isinstance(call, Identified) and (why := _why_no_approval_is_needed(call, ending)):
+        approval.withdraw(tx, call, why)
+    met_outage = effect is not None and effect.state == "failed" and isinstance(result, Error) and result.retryable
+    if met_outage and effect and isinstance(ending, Sent) and call.caller.kind == "resume":
+        approval.give_back(tx, ending.under, effect)
+
+
+def _why_no_approval_is_needed(call: Identified, ending: Ending) -> str | None:
+    is_refused = isinstance(ending.result, Error) and ending.result.code in ("denied", "conflict")
+    if is_refused and not (call.progress.ran or call.session.dry_run):
+        return "The call was refused."
+    if isinstance(ending, Replayed) and (call.caller.kind == "resume" or call.identity.key_slot):
+        return "The effect has already happened."
+    return None
+
+
+def _remember(
+    tx: Tx, call: RunCall, prepared: _Prepared, effect: EffectRecord | None, counted: recovery.Counted
+) -> None:
+    for note in prepared.notes:
+        note(RunView(tx, call.session.id), effect.id if effect else None)
+    if call.is_known:
+        last = prepared.stored | {"recovery": counted.recovery and vars(counted.recovery)}
+        tx.remember(call.session.id, {memos.last_result(call.spec.name): last})
+
+
+def _trace(tx: Tx, call: RunCall, prepared: _Prepared, result: AnyResult, loop: str | None) -> None:
+    origin, advice, call_id = marks(result).origin, result.recovery, call.caller.call_id
+    optional = {
+        "call_id": call_id and shorten(call_id, 200),
+        "recovery": advice and {name: value for name, value in vars(advice).items() if value},
+        "reply_rule": origin and origin.rule,
+        "loop": loop,
+        "tie": marks(result).tie,
+        "nested": call.is_nested,
+        "resumed": call.caller.kind == "resume",
+        "dry_run": call.session.dry_run,
+        "guard": getattr(prepared.ending, "guard", None),
+    }
+    fields = {
+        "call": call.ref,
+        "args": call.shown,
+        "effect": call.spec.effect and call.spec.effect.label,
+        "result": prepared.shown,
+        "attempts": call.progress.attempt if call.progress.ran else 0,
+        "seconds": round(max(call.clock.now() - call.began, 0.0), 6),
+    }
+    tx.emit(call.session.id, "call", call.spec.name, fields | {name: each for name, each in optional.items() if each})

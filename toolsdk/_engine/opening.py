@@ -1,0 +1,107 @@
+"""Make a call in a run of a request: bind its arguments, describe them for the trace, and give it its identity."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from toolsdk._call.arguments import Arguments, no_arguments
+from toolsdk._call.binding import bind, is_decided_on
+from toolsdk._call.calls import Bound, Request
+from toolsdk._call.endings import Refused
+from toolsdk._call.identity import identify
+from toolsdk._call.progress import Progress
+from toolsdk._call.run_calls import Identified, RunCall, WriteCall
+from toolsdk._call.session import Session
+from toolsdk._call.storing import restore
+from toolsdk._data.plain import plain
+from toolsdk._data.secrets import MASK, mask
+from toolsdk._drivers.steps import Steps
+from toolsdk._engine import loops
+from toolsdk._engine.placement import misplaced
+from toolsdk._ledger.redaction import Masked
+from toolsdk._permission.approval import wording_shown
+from toolsdk._permission.respelling import respelled
+from toolsdk._results.fit import fit
+from toolsdk._results.variants import MAX_CHARS, Error
+
+C = TypeVar("C", bound=RunCall)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Misfit(RunCall):
+    """A call that cannot run, for its arguments or for where it was made. It is still counted and traced."""
+
+    refusal: Refused
+
+
+def open_call(request: Request, session: Session) -> RunCall:
+    """It does not use the ledger."""
+    denial, approval = misplaced(request, session), request.caller.approval
+    arguments = restore(request, approval) if approval and request.is_known else bind(request, request.given)
+    if isinstance(arguments, Error):
+        fields = _fields(request, no_arguments(), _refused_data(request))
+        return Misfit(**fields, refusal=Refused(arguments, counts=denial is None))
+    if denial is not None:
+        return Misfit(**_fields(request, arguments, arguments.data), refusal=Refused(denial, counts=False))
+    return with_arguments(request, arguments)
+
+
+def with_arguments(request: Request, arguments: Arguments) -> RunCall:
+    return RunCall(**_fields(request, arguments, arguments.data))
+
+
+def prepare(call: RunCall) -> Steps[RunCall]:
+    """Identify a call that anything may be decided about, once the ledger has had its say in the arguments."""
+    if isinstance(call, Misfit):
+        return call
+    if call.caller.kind == "resume":
+        return with_identity(call)
+    if not is_decided_on(call):
+        return call
+    if call.spec.parameters.guarded and (arguments := (yield from respelled(call))):
+        call = _reworded(call, arguments)
+    identified = with_identity(call)
+    if identified.identity.ignored and (arguments := (yield from wording_shown(identified))):
+        return with_identity(_reworded(call, arguments))
+    return identified
+
+
+def with_identity(call: RunCall) -> Identified:
+    if isinstance(call, Identified):
+        return call
+    identity, write = identify(call.spec, call.arguments), call.spec.write
+    if write is None:
+        return Identified(**vars(call), identity=identity)
+    return WriteCall(**vars(call), identity=identity, write=write)
+
+
+def with_key(call: C, key: str) -> C:
+    return call if key == call.key else replace(call, key=key)
+
+
+def _fields(request: Request, arguments: Arguments, data: Any) -> dict[str, Any]:
+    bound = Bound(**vars(request), arguments=arguments, progress=Progress([]), key=os.urandom(12).hex())
+    return vars(bound) | {"ref": os.urandom(6).hex(), "began": bound.clock.now()} | _described(bound, data)
+
+
+def _reworded(call: RunCall, arguments: Arguments) -> RunCall:
+    call = replace(call, arguments=arguments)
+    return replace(call, **_described(call, arguments.data))
+
+
+def _described(call: Bound, data: Any) -> dict[str, Any]:
+    """The arguments are masked before they are cut, since a part of a secret would not be recognised."""
+    event = {"kind": "", "args": mask(data, call.sensitive)}
+    shown = fit(event, ("args",), max(call.policy.max_chars, MAX_CHARS))["args"]
+    return {"shown": Masked(shown), "loose_digest": loops.loose_digest(call.spec.name, data)}
+
+
+def _refused_data(request: Request) -> Any:
+    """What was given, without what would have been a secret had it been valid."""
+    given, parameters = {} if isinstance(request.given, Error) else request.given, request.spec.parameters
+    hidden = parameters.never_stored | parameters.injected.keys()
+    if parameters.never_stored:  # A misspelt name may hold the secret that was meant for another.
+        hidden |= {name for name in given if name not in parameters}
+    return plain({name: MASK if name in hidden else value for name, value in given.items()})

@@ -1,0 +1,166 @@
+"""Count a finished call in its run, and move its failure up the tiers: retry the step, re-plan, ask a person."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from toolsdk._call.endings import Ending, Refused, Replayed, Sent
+from toolsdk._call.run_calls import RunCall
+from toolsdk._data.digest import hashed
+from toolsdk._data.frozen import thaw
+from toolsdk._data.plain import brief, compact, plain, shorten
+from toolsdk._declare.policy import Policy
+from toolsdk._engine import loops, questions
+from toolsdk._engine.advice import ASKED, is_waiting, uncounted_recovery
+from toolsdk._engine.loops import Loop
+from toolsdk._ledger import items, memos
+from toolsdk._ledger.records import ItemRecord, RunRecord
+from toolsdk._ledger.states import STANDING
+from toolsdk._ledger.transaction import Tx
+from toolsdk._results.codes import Tier
+from toolsdk._results.variants import AnyResult, Empty, Error, Found, LowConfidence, Recovery, data_of, marks, words_of
+
+_SHOWN = 5
+_UNKNOWN = "an unknown tool"
+
+
+class Counted(NamedTuple):
+    recovery: Recovery | None
+    question: ItemRecord | None = None
+    """An item that `Policy.ask` has not been shown yet."""
+    loop: str | None = None
+
+
+def count(tx: Tx, call: RunCall, ending: Ending, content: Any) -> Counted:
+    """`content` is the stored form of a `Found`'s value."""
+    run, result, counts = tx.run(call.session.id), ending.result, _counts(call, ending)
+    if call.is_nested or is_waiting(call, result) or not (counts or run.stopped):
+        if isinstance(ending, Sent) and ending.under.claim.is_resend and not call.is_nested:
+            loops.observe(tx, call, ending, None)  # It waits for a person, but it did send something.
+        else:
+            run.calls -= call.progress.used_a_call
+        return Counted(uncounted_recovery(call, result), _unasked_outcome(tx, call, result))
+    loop = loops.observe(tx, call, ending, content) if counts else None
+    return Counted(*_recover(tx, call, result, loop, counts), loop.kind if loop else None)
+
+
+def climb(start: Tier, steps: int, replans: int, policy: Policy) -> Tier:
+    """The tier for a failure that starts at `start`, after so many step retries and replans of its tool."""
+    if start == "retry_step" and steps < policy.step_retries and not replans:
+        return "retry_step"
+    return "replan" if start != "ask_human" and replans < policy.replans else "ask_human"
+
+
+def _counts(call: RunCall, ending: Ending) -> bool:
+    if call.session.dry_run and not call.spec.reads:  # The real run shares these counters.
+        return False
+    return ending.counts if isinstance(ending, Refused | Replayed) else True
+
+
+def _unasked_outcome(tx: Tx, call: RunCall, result: AnyResult) -> ItemRecord | None:
+    """The item of an unknown outcome, the first time that a call meets it. After a crash, that is a later call."""
+    is_unknown = isinstance(result, Error) and result.code == "outcome_unknown"
+    item_id = result.recovery.inbox_id if is_unknown and result.recovery and call.policy.ask else None
+    return tx.item(item_id) if item_id and tx.is_first_time(call.session.id, memos.put_to_hook(item_id)) else None
+
+
+def _recover(
+    tx: Tx, call: RunCall, result: AnyResult, loop: Loop | None, counts: bool
+) -> tuple[Recovery | None, ItemRecord | None]:
+    first = uncounted_recovery(call, result)
+    tier, advice = _count_failures(tx, call, result, first, counts), [first.advice] if first else []
+    if loop is not None and loop.kind == "stop":
+        tier, advice = "ask_human", [loop.advice]
+    elif loop is not None:
+        tier, advice = "ask_human" if tier == "ask_human" else "replan", [*advice, loop.advice]
+    if tier == "ask_human":
+        return _ask_person(tx, call, result, _cause(tx.run(call.session.id), result, first, loop), advice)
+    if tier == "replan":
+        advice.append(_for_replanning(tx, tx.run(call.session.id), _counted_as(call), result))
+    return tier and Recovery(tier=tier, advice=" ".join(filter(None, advice))), None
+
+
+def _count_failures(tx: Tx, call: RunCall, result: AnyResult, first: Recovery | None, counts: bool) -> Tier | None:
+    """An answer clears its tool's failures. A failure adds to them, and gives the tier that they have reached."""
+    run, tool, reply = tx.run(call.session.id), _counted_as(call), call.caller.reply
+    if first is None:
+        run.failures.pop(tool, None)
+        run.failures.pop(_UNKNOWN, None)
+        items.close_questions(tx, run, lambda question: question["tool"] == tool and _is_answered(question, result))
+        return None
+    if not counts or (isinstance(result, Empty) and (call.spec.effect is None or call.spec.polls)):
+        return first.tier
+    failures = run.failures.setdefault(tool, {"retry_step": 0, "replan": 0, "ask_human": 0, "tried": []})
+    if reply is not None and reply == failures.get("reply"):
+        failures[failures["tier"]] -= 1  # This failure takes the place of the one before it in the same reply.
+    tier = climb(first.tier, failures["retry_step"], failures["replan"], call.policy)
+    failures[tier] += 1
+    tried = f"{brief(call.shown.data)} gave {getattr(result, 'code', result.kind)}"
+    failures |= {"reply": reply, "tier": tier, "tried": [*failures["tried"], tried][-3:]}
+    return tier
+
+
+def _cause(run: RunRecord, result: AnyResult, first: Recovery | None, loop: Loop | None) -> str:
+    """What a person is asked about: a stop, a tie, an error that only a person can mend, or many failures."""
+    code = result.code if isinstance(result, Error) and first is not None and first.tier == "ask_human" else None
+    if run.stopped and (loop is not None or code == "stopped"):
+        return "stopped"
+    if marks(result).tie:
+        return "tie"
+    return "failures" if code in (None, "stopped") else str(code)
+
+
+def _ask_person(
+    tx: Tx, call: RunCall, result: AnyResult, about: str, advice: list[str]
+) -> tuple[Recovery, ItemRecord | None]:
+    run, tool, details = tx.run(call.session.id), _counted_as(call), {}
+    if about == "stopped":
+        question = f"The run is stopped. {run.stopped} Any answer lets it go on."
+    elif about == "tie" and isinstance(result, LowConfidence):
+        view = marks(result).view
+        question = f"Which one is meant? {tool} found: {brief(view[0] if view else result.guess, 1000)}"
+        details = {"which": call.loose_digest, "candidates": _texts(result.guess)}
+    else:
+        said = f"{result.code}: {result.message}" if isinstance(result, Error) else words_of(result)
+        what = "keeps failing" if about == "failures" else "failed"
+        question = f"How should the run go on? {tool} {what}. {shorten(said, 1000)}"
+    if about == "failures" and getattr(result, "code", None) != "rate_limited":  # That one passes by itself.
+        advice = ["Stop trying this, and tell the user."]
+    item_id, opened = questions.open_once(tx, run, tool, about, question, call.shown.data, **details)
+    return Recovery(tier="ask_human", advice=" ".join([*advice, ASKED]), inbox_id=item_id), opened
+
+
+def _is_answered(question: dict[str, Any], result: AnyResult) -> bool:
+    """Whether an answer from its tool removes a question's cause. For a tie it must be one of the candidates."""
+    if question["about"] != "tie":
+        return bool(question["about"] != "stopped")
+    return isinstance(result, Found) and not set(question["candidates"]).isdisjoint(_texts(data_of(result)))
+
+
+def _texts(value: Any) -> list[str]:
+    strings = re.findall(r'"((?:[^"\\]|\\.)*)"(:?)', compact(plain(value)))
+    return [hashed(text)[:8] for text, is_key in strings[:200] if not is_key]
+
+
+def _counted_as(call: RunCall) -> str:
+    """Names that a model makes up share one count, or each new one would start afresh."""
+    return call.spec.name if call.is_known else _UNKNOWN
+
+
+def _for_replanning(tx: Tx, run: RunRecord, tool: str, result: AnyResult) -> str:
+    tried = run.failures.get(tool, {}).get("tried")
+    standing = [
+        f"{effect.tool} {brief(thaw(effect.arguments['validated']))}"
+        + ("" if effect.state == "done" else " (outcome unknown)")
+        for effect in tx.latest_effects(STANDING, run.id, _SHOWN + 1)
+    ]
+    more = "; and earlier ones" if len(standing) > _SHOWN else ""
+    said = [f"These effects stand: {'; '.join(standing[:_SHOWN])}{more}."] if standing else []
+    said += [f"{', '.join(run.undeclared)} ran, and may have changed things."] if run.undeclared else []
+    # A conflict is with another run's effect, and a failed write may have done a part.
+    may_stand = getattr(result, "code", None) == "conflict" or any(
+        effect.unproven for effect in tx.effects_in(["failed"], run.id, _SHOWN)
+    )
+    effects = " ".join(said) or ("" if may_stand else "No effects stand.")
+    return f"Make a new plan. Tried with {tool}: {'; '.join(tried)}. {effects}".strip() if tried else effects

@@ -1,0 +1,1 @@
+"""Whether a call may go ahead: guards, rules, preview, cost and approval."""

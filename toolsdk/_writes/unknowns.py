@@ -1,0 +1,88 @@
+"""What a later call can do about an effect whose outcome is unknown: send it again, or ask `verify`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from toolsdk._call.calls import Quote
+from toolsdk._call.endings import Claimed, Refused, Replayed
+from toolsdk._call.run_calls import WriteCall, in_call
+from toolsdk._call.storing import restore, stored_arguments
+from toolsdk._drivers.steps import Sleep, Steps
+from toolsdk._ledger import effects, results
+from toolsdk._ledger.records import EffectRecord
+from toolsdk._ledger.transaction import Tx
+from toolsdk._results.variants import AnyResult, Error, Found, changed
+from toolsdk._writes import claims, history
+from toolsdk._writes.history import Earlier, New
+from toolsdk._writes.verifying import did_not_happen, verify
+
+RESEND_WINDOW = 23 * 3600.0  # Services commonly keep an idempotency key for 24 hours.
+
+
+def may_resend(call: WriteCall, effect: EffectRecord, now: float) -> bool:
+    return (
+        call.write.idempotent
+        and effect.state == "unknown"
+        and effect.may_resend
+        and not effect.called_off
+        and effect.run_id == call.session.id
+        and now - effect.first_claimed < RESEND_WINDOW
+    )
+
+
+def claim_resend(call: WriteCall, past: Earlier) -> Steps[Claimed | Refused | Replayed | New]:
+    """`New` means that it has meanwhile been shown not to have happened."""
+    return in_call(_as_first_sent(call, past.effect), "durable", _claim_resend, past)
+
+
+def settle(call: WriteCall, past: Earlier) -> Steps[Refused | Replayed | None]:
+    """None means that it is no longer unknown, so the call may go on to its claim, where all is decided again."""
+    effect, hook, unsettled = past.effect, call.write.verify, past.unsettled
+    unknown = history.outcome_unknown(effect)
+    if hook is None or effect.state != "unknown":
+        return Refused(unknown)
+    first = _as_first_sent(call, effect)
+    answer = yield from verify(first, hook)
+    # The wait after a crash begins only when a caller finds the process gone, so that caller sits it out.
+    if did_not_happen(answer) and effect.crashed and unsettled and unsettled <= call.policy.max_wait:
+        yield Sleep(call.clock, unsettled)
+        answer, unsettled = (yield from verify(first, hook)), 0
+    # The wait must have been over before the question was put, or the request could have landed since.
+    if isinstance(answer, Found) or (did_not_happen(answer) and unsettled == 0):
+        return (yield from in_call(call, "durable", _believe, effect, answer))
+    return Refused(changed(unknown, retry_after=unsettled) if did_not_happen(answer) else unknown)
+
+
+def _as_first_sent(call: WriteCall, effect: EffectRecord) -> WriteCall:
+    """The call with the arguments and the preview that the effect had: a default may have given another value."""
+    arguments = call.arguments._replace(originals={})
+    if stored_arguments(call)["validated"] != effect.arguments["validated"]:
+        restored = restore(call, effect)
+        arguments = arguments if isinstance(restored, Error) else restored
+    quote = Quote(call.spec.preview_returns.restore(effect.preview))
+    return replace(call, arguments=arguments, key=effect.id, quote=quote)
+
+
+def _claim_resend(tx: Tx, call: WriteCall, before: Earlier) -> Claimed | Refused | Replayed | New:
+    past = history.recall(tx, call, before)
+    if isinstance(past, New):
+        return past
+    if past.key != before.key or not may_resend(call, past.effect, tx.now):
+        return history.answer(tx, call, past)
+    return Claimed(call, claims.take(tx, call, past.effect, "resend"))
+
+
+def _believe(tx: Tx, call: WriteCall, asked_about: EffectRecord, answer: AnyResult) -> Refused | Replayed | None:
+    effect = tx.effect(asked_about.id)
+    if effect is None or effect.state != "unknown":
+        return None
+    if isinstance(answer, Found):
+        effect.result, effect.reported = results.store(answer, call.secrets), False
+        effects.move(tx, effect, "succeed", call=call.ref, by="verify")
+        replay = history.answer(tx, call, Earlier("replay", effect))
+        return replay._replace(result=changed(answer, replayed=True, recovery=None))
+    if effect.claim == asked_about.claim:
+        effect.reported = True
+        effects.move(tx, effect, "refute", call=call.ref, by="verify")
+    return None
