@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -20,20 +19,57 @@ from toolsdk._data.bulk import is_bulky
 from toolsdk._data.digest import digest
 from toolsdk._data.plain import brief
 from toolsdk._data.secrets import mask, sent_secrets
-from toolsdk._drivers.steps import Compute, Sleep, Steps
+from toolsdk._drivers.steps import Compute, Sleep, Step, Steps
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, changed, marks
 
 Reader: TypeAlias = Callable[..., AnyResult]
 """Makes a result of a returned value, given the tool's declaration and the arguments."""
 
 
+class Try(Invoke):
+    """One attempt of a body or a hook. It gives a result, unless the code raises a signal."""
+
+    def __init__(self, call: Bound, fn: Callable[[], Any], is_async: bool, read: Reader) -> None:
+        self.fn, self.is_async, self.timeout, self.call, self.read = fn, is_async, call.spec.timeout, call, read
+        self.scope = Scope(call.session, call, call.outer)
+
+    def run(self) -> AnyResult:
+        try:
+            raw = Invoke.run(self)
+        except Exception as error:
+            return self._failure(error)
+        return result_of(self.call, self.scope.attempt, raw, None, self.read)
+
+    async def arun(self) -> AnyResult:
+        try:
+            raw = await Invoke.arun(self)
+        except Exception as error:
+            return self._failure(error)
+        if not is_bulky(raw):
+            return result_of(self.call, self.scope.attempt, raw, None, self.read)
+        reading = Compute(partial(result_of, self.call, self.scope.attempt, raw, None, self.read))
+        try:
+            result: AnyResult = await reading.arun()
+            return result
+        finally:
+            self.cancellation = reading.cancellation
+
+    def _failure(self, error: Exception) -> AnyResult:
+        if isinstance(error, Overdue):
+            return Error("timeout", f"There was no answer within {self.timeout:g} seconds.")
+        return result_of(self.call, self.scope.attempt, None, error, self.read)
+
+
 def run_unclaimed(call: Bound) -> Steps[AnyResult]:
     """A read, or a tool of no declared effect, which is never run twice."""
-    result = yield from run_body(call)
+    return (yield from after_first_attempt(call, (yield body_attempt(call))))
+
+
+def after_first_attempt(call: Bound, result: AnyResult) -> Steps[AnyResult]:
     if isinstance(result, Found) or not call.spec.reads:
         return result
     while (yield from waited_to_retry(call, result, safe_to_repeat=True)):
-        result = yield from run_body(call)
+        result = yield body_attempt(call)
     if isinstance(result, Error):
         return changed(result, maybe_applied=False)
     return (yield from _relax(call, result)) if isinstance(result, Empty) and call.spec.relax else result
@@ -42,33 +78,19 @@ def run_unclaimed(call: Bound) -> Steps[AnyResult]:
 def run_hook(call: Bound, hook: Callable[..., Any], read: Reader) -> Steps[AnyResult]:
     """A hook that only looks, a preview or a verify. It is retried like a read."""
     while True:
-        result = yield from run_once(call, partial(hook, call.public()), is_async(hook), read)
+        result: AnyResult = yield Try(call, partial(hook, call.public()), is_async(hook), read)
         if not (yield from waited_to_retry(call, result, safe_to_repeat=True)):
             return result
 
 
-def run_body(call: Bound) -> Steps[AnyResult]:
+def body_attempt(call: Bound) -> Step:
     spec, values = call.spec, for_body(call)
-    if isinstance(values, Error):
-        return _at_once(values)
+    if not isinstance(values, dict):
+        return Compute(lambda: values)
     positional, keywords = spec.parameters.spread(values)
     if spec.parameters.takes_owner:
         positional = [call.owner, *positional]
-    return run_once(call, partial(spec.fn, *positional, **keywords), spec.is_async, from_return)
-
-
-def run_once(call: Bound, fn: Callable[[], Any], fn_is_async: bool, read: Reader) -> Steps[AnyResult]:
-    scope = Scope(call.session, call, call.outer)
-    try:
-        raw = yield Invoke(fn, scope, fn_is_async, call.spec.timeout)
-    except Overdue:
-        return Error("timeout", f"There was no answer within {call.spec.timeout:g} seconds.")
-    except Exception as error:
-        return result_of(call, scope.attempt, None, error, read)
-    if is_bulky(raw):
-        result: AnyResult = yield Compute(partial(result_of, call, scope.attempt, raw, None, read))
-        return result
-    return result_of(call, scope.attempt, raw, None, read)
+    return Try(call, partial(spec.fn, *positional, **keywords), spec.is_async, from_return)
 
 
 def result_of(call: Bound, attempt: Attempt, raw: Any, error: Exception | None, read: Reader) -> AnyResult:
@@ -112,11 +134,6 @@ def _let_signals_through(call: Bound, error: Exception) -> None:
     call.log("Tool %s raised in its %s", call.spec.name, call.role, error=error)
 
 
-def _at_once(result: AnyResult) -> Steps[AnyResult]:
-    yield from ()
-    return result
-
-
 def _relax(call: Bound, empty: Empty) -> Steps[AnyResult]:
     """Find the filters that each removed everything. The answer to the question asked is still empty."""
     findings = []
@@ -125,8 +142,8 @@ def _relax(call: Bound, empty: Empty) -> Steps[AnyResult]:
         wider = bind(call, {other: each for other, each in call.arguments.given.items() if other != name})
         if isinstance(wider, Error) or digest(wider.values.get(name)) == digest(value):
             continue
-        probe = replace(call.acting_as("body"), arguments=wider._replace(originals={}))
-        if isinstance((yield from run_body(probe)), Found):
+        probe = call.acting_as("body").but(arguments=wider._replace(originals={}))
+        if isinstance((yield body_attempt(probe)), Found):
             shown = brief(mask({name: value})[name])
             findings.append(f"The filter {name}={shown} removed everything: without it there are results.")
     return changed(empty, reason=" ".join([empty.reason.rstrip(".") + ".", *findings])) if findings else empty

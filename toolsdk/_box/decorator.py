@@ -178,6 +178,14 @@ def _name_after_variable(wrapper: Callable[..., Any], caller: FrameType) -> None
             wrapper.__module__, wrapper.__qualname__ = caller.f_globals.get("__name__", ""), assignment[1]
 
 
+@functools.cache
+def _in_a_run() -> Callable[..., Steps[AnyResult]]:
+    """A module that only declares tools does not load the ledger and the stages."""
+    from toolsdk._engine import entries, opening
+
+    return lambda *request: entries.perform(opening.open_call(*request))
+
+
 def _wrap(spec: ToolSpec) -> Callable[..., Any]:
     parameters = spec.parameters
 
@@ -190,12 +198,9 @@ def _wrap(spec: ToolSpec) -> Callable[..., Any]:
         given = parameters.by_name(args, kwargs) if args else kwargs
         if parameters.contexts and isinstance(given, dict):
             caller = Caller("code", contexts={name: given.pop(name) for name in parameters.contexts if name in given})
-        request = Request(spec, owner, given, caller, scope.session if scope else None, scope)
-        if request.session is None:
-            return perform_outside_run(request)
-        from toolsdk._engine import entries, opening  # A module that only declares tools does not load these.
-
-        return entries.perform(opening.open_call(request, request.session))
+        if scope is None or scope.session is None:
+            return perform_outside_run(Request(spec, owner, given, caller, None, scope))
+        return _in_a_run()(scope.session, BoundTool(spec, owner), given, caller)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         return drive(begin(args, kwargs))

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar, final
 
 from toolsdk._box.fact_mapping import Facts
 from toolsdk._call import limits
-from toolsdk._call.calls import REPLY, SCOPE, Caller, Request, Scope
+from toolsdk._call.calls import REPLY, SCOPE, Caller, Scope
 from toolsdk._call.run_calls import RunCall
 from toolsdk._call.session import BoundTool, Session, in_run
 from toolsdk._checks import names, require
@@ -199,12 +199,12 @@ class Run:
     def _open(self, name: str, tool: BoundTool | None, given: Any, caller: Caller) -> RunCall:
         session = self._session
         if tool is not None:
-            return open_call(Request(*tool, limits.from_model(given), caller, session, SCOPE.get()), session)
+            return open_call(session, tool, limits.from_model(given), caller)
         names = ", ".join(session.tools) or "none"
         message = f"There is no tool {brief(name)}.{near_match(name, session.tools)} The tools are: {names}."
         stand_in = ToolSpec(lambda: None, {})
         stand_in.name = shorten(name.encode("unicode_escape").decode(), 64)
-        return open_call(Request(stand_in, None, Error("unknown_tool", message), caller, session, SCOPE.get()), session)
+        return open_call(session, BoundTool(stand_in, None), Error("unknown_tool", message), caller)
 
     def _resume(self) -> Steps[list[Result[Any]]]:
         outcomes = []

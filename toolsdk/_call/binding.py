@@ -21,23 +21,23 @@ from toolsdk._results.variants import Error
 _FROZEN_NAN = json.dumps(freeze(math.nan))
 
 
-def bind(request: Request, given: dict[str, Any] | Error) -> Arguments | Error:
+def bind(request: Request | Bound, given: dict[str, Any] | Error) -> Arguments | Error:
     """Validate the arguments, add the injected ones, and copy what the caller could still change."""
-    if isinstance(given, Error):
+    if not isinstance(given, dict):  # Asking whether something is an `Error` takes pydantic much longer.
         return given
     parameters = request.spec.parameters
     values = parameters.validate(given)
-    if isinstance(values, Error):
+    if not isinstance(values, dict):
         return values
     if request.session is not None and (problem := _nan_in(request, given, values) or _keyless(request, values)):
         return Error("invalid_arguments", problem)
     arguments = inject(request, given, values, {}) if parameters.injected else Arguments(given, values)
-    if isinstance(arguments, Error) or IMMUTABLE.issuperset(map(type, values.values())):
+    if not isinstance(arguments, Arguments) or IMMUTABLE.issuperset(map(type, values.values())):
         return arguments
     return _with_copies(arguments, is_decided_on(request))
 
 
-def is_decided_on(request: Request) -> bool:
+def is_decided_on(request: Request | Bound) -> bool:
     """Whether a guard, a rule or a person may look at the call before it runs."""
     spec = request.spec
     return request.session is not None and bool(spec.write or spec.is_guarded or request.policy.rules)
@@ -46,6 +46,8 @@ def is_decided_on(request: Request) -> bool:
 def for_body(call: Bound) -> dict[str, Any] | Error:
     """The first attempt gets the caller's own objects, since it may update them, unless they have changed since."""
     arguments = call.arguments
+    if IMMUTABLE.issuperset(map(type, arguments.values.values())):
+        return arguments.values
     if call.progress.ran or not arguments.originals:
         return arguments.copy()
     values = arguments.values | dict(arguments.originals)
@@ -59,7 +61,7 @@ def for_body(call: Bound) -> dict[str, Any] | Error:
 
 
 def inject(
-    request: Request, given: dict[str, Any], values: dict[str, Any], restored: dict[str, Any]
+    request: Request | Bound, given: dict[str, Any], values: dict[str, Any], restored: dict[str, Any]
 ) -> Arguments | Error:
     """Add the injected arguments: those that were `restored` from the ledger, or else the run's."""
     parameters, context = request.spec.parameters, request.session.context if request.session else {}
@@ -93,7 +95,7 @@ def _with_copies(arguments: Arguments, given_too: bool) -> Arguments:
     return Arguments(given, values, arguments.live, originals)
 
 
-def _nan_in(request: Request, given: dict[str, Any], values: dict[str, Any]) -> str | None:
+def _nan_in(request: Request | Bound, given: dict[str, Any], values: dict[str, Any]) -> str | None:
     """NaN would slip past every limit. Inside the data of a read that no rule looks at, it may be a mere gap."""
     look_inside = request.spec.write is not None or bool(request.policy.rules)
     for name, value in values.items():
@@ -103,7 +105,7 @@ def _nan_in(request: Request, given: dict[str, Any], values: dict[str, Any]) -> 
     return None
 
 
-def _keyless(request: Request, values: dict[str, Any]) -> str | None:
+def _keyless(request: Request | Bound, values: dict[str, Any]) -> str | None:
     """Text or a list in the place of the object that holds the key would pass for a call with no key."""
     for key in request.spec.write.key if request.spec.write else ():
         name, *path = request.spec.parameters.path_of(key)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
 from decimal import Decimal
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 from toolsdk._call.arguments import Arguments
 from toolsdk._call.progress import Attempt, Progress
 from toolsdk._call.session import Session
+from toolsdk._call.value import Value
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._data.log import log
 from toolsdk._data.secrets import Secrets, secret_texts, sent_secrets
@@ -52,23 +52,38 @@ class Quote(NamedTuple):
 BY_CODE, NO_QUOTE = Caller("code"), Quote()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Request:
+class Request(NamedTuple):
+    """A call as it was made."""
+
     spec: ToolSpec
     owner: Any
     given: dict[str, Any] | Error
     caller: Caller
     session: Session | None
     outer: Scope | None
-
-    @property
-    def policy(self) -> Policy:
-        return DEFAULT_POLICY if self.session is None else self.session.policy_for(self.spec.name)
+    policy: Policy = DEFAULT_POLICY
 
     @property
     def is_known(self) -> bool:
         """False for a name that a model made up."""
         return not (isinstance(self.given, Error) and self.given.code == "unknown_tool")
+
+
+class Bound(Value):
+    """All that is needed to run a body or a hook, in a run or outside one."""
+
+    spec: ToolSpec
+    owner: Any
+    outer: Scope | None
+    arguments: Arguments
+    progress: Progress
+    caller: Caller = BY_CODE
+    session: Session | None = None
+    policy: Policy = DEFAULT_POLICY
+    role: Role = "body"
+    key: str = ""
+    """Blank outside a run, where most calls never ask for one."""
+    quote: Quote = NO_QUOTE
 
     @property
     def is_nested(self) -> bool:
@@ -76,18 +91,6 @@ class Request:
         while scope is not None and scope.call is None:
             scope = scope.outer
         return scope is not None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Bound(Request):
-    """All that is needed to run a body or a hook, in a run or outside one."""
-
-    arguments: Arguments
-    progress: Progress
-    role: Role = "body"
-    key: str = ""
-    """Blank outside a run, where most calls never ask for one."""
-    quote: Quote = NO_QUOTE
 
     @property
     def clock(self) -> Clock:
@@ -118,7 +121,7 @@ class Bound(Request):
 
     def acting_as(self, role: Role) -> Self:
         """This call for one of its hooks, whose attempts are its own."""
-        return replace(self, role=role, progress=Progress(self.progress.events))
+        return self.but(role=role, progress=Progress(self.progress.events))
 
     def public(self) -> Call:
         spec, run, key = self.spec, self.session.run if self.session else None, self.key or self.progress.own_key()

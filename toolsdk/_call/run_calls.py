@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar, TypeVarTuple
 
@@ -21,9 +20,10 @@ C = TypeVar("C", bound="RunCall")
 Args = TypeVarTuple("Args")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RunCall(Bound):
     session: Session
+    is_known: bool
+    """False for a name that a model made up."""
     ref: str
     """Ties this call's trace events together."""
     began: float
@@ -37,7 +37,6 @@ class RunCall(Bound):
         tx.secrets = self.sensitive
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Identified(RunCall):
     """It can be compared with earlier calls, as approvals and effects need."""
 
@@ -49,7 +48,6 @@ class Identified(RunCall):
             tx.lock(f"key {self.identity.key_slot}")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class WriteCall(Identified):
     write: Write
 

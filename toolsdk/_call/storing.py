@@ -7,7 +7,7 @@ from typing import Any
 
 from toolsdk._call.arguments import Arguments
 from toolsdk._call.binding import inject
-from toolsdk._call.calls import Request
+from toolsdk._call.calls import Bound, Request
 from toolsdk._call.identity import LEFT_OUT, how_given
 from toolsdk._call.run_calls import Identified
 from toolsdk._data.frozen import Freeze, freeze, thaw
@@ -36,7 +36,7 @@ def stored_arguments(call: Identified) -> dict[str, Any]:
     return record
 
 
-def restore(request: Request, record: EffectRecord | ItemRecord) -> Arguments | Error:
+def restore(request: Request | Bound, record: EffectRecord | ItemRecord) -> Arguments | Error:
     """An earlier call's arguments, if they come back exactly as they were."""
     parameters, stored = request.spec.parameters, record.arguments
     if stored["lost"]:
@@ -65,5 +65,5 @@ def _have_changed(values: dict[str, Any], frozen: dict[str, Any], names: dict[st
     return any(freeze(values[name]) != frozen[name] for name in names.keys() & values.keys())
 
 
-def _unusable(request: Request, problem: str) -> Error:
+def _unusable(request: Request | Bound, problem: str) -> Error:
     return Error("precondition_failed", f"The stored arguments of {request.spec.name} cannot be used: {problem}.")

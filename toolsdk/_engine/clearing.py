@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from toolsdk._call.endings import Claimed, Refused, Replayed
@@ -62,10 +61,10 @@ def ask_until(take: Take[C, T], call: C, vetted: Vetted) -> Steps[T | Refused]:
         quote = yield from quoting.preview_and_price(call)
         if isinstance(quote, Refused):
             return quote
-        call = call if quote is call.quote else replace(call, quote=quote)
+        call = call if quote is call.quote else call.but(quote=quote)
         outcome = yield from in_call(call, "durable", take, vetted)
         if isinstance(outcome, MustAsk):
-            call = replace(call, caller=call.caller._replace(approval=None))  # It no longer rests on the old one.
+            call = call.but(caller=call.caller._replace(approval=None))  # It no longer rests on the old one.
             refusal = yield from _ask(call, outcome.item)
         elif isinstance(outcome, Examined):  # The facts have changed.
             refusal, vetted = vetting.conclude(outcome), vetted._replace(facts=outcome.facts)

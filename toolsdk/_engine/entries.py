@@ -5,7 +5,7 @@ Each is a generator of steps, written once for sync and async. A stage gives the
 
 from __future__ import annotations
 
-from toolsdk._attempts.running import run_body, run_unclaimed
+from toolsdk._attempts.running import body_attempt, run_unclaimed
 from toolsdk._call.endings import Claimed, Ending, Ran, Refused, Replayed, Sent
 from toolsdk._call.progress import Claim
 from toolsdk._call.run_calls import Identified, RunCall, WriteCall, in_call
@@ -76,7 +76,7 @@ def undo(session: Session, effect_id: str) -> Steps[UndoEnding]:
         claim = yield from in_call(call, "durable", undoing.claim, effect_id)
         if not isinstance(claim, Claim):
             return claim
-        result = yield from send(call, claim, prepared.run)
+        result = yield from send(call, claim, prepared.attempt)
     except BaseException as signal:
         if (held := call.progress.claim) is not None:
             yield from record_eventually(call, closing.after_signal(call, held, signal), signal)
@@ -134,4 +134,4 @@ def _refuse(call: Misfit) -> Steps[Ending]:
 
 
 def _send(claimed: Claimed) -> Steps[Sent]:
-    return Sent((yield from send(claimed.call, claimed.claim, run_body)), claimed)
+    return Sent((yield from send(claimed.call, claimed.claim, body_attempt)), claimed)

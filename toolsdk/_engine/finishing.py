@@ -10,7 +10,7 @@ from toolsdk._call.run_calls import Identified, RunCall, in_call
 from toolsdk._data.bulk import is_bulky
 from toolsdk._data.plain import plain, shorten
 from toolsdk._drivers.steps import Compute, Step, Steps
-from toolsdk._engine import questions, recovery
+from toolsdk._engine import loops, questions, recovery
 from toolsdk._engine.advice import with_answer, with_uncounted_recovery
 from toolsdk._engine.interruptions import note_undeclared
 from toolsdk._engine.present import present
@@ -34,6 +34,7 @@ class _Prepared(NamedTuple):
     stored: dict[str, Any]
     shown: dict[str, Any]
     notes: list[Note]
+    result_memo: str
 
 
 def finish(call: RunCall, ending: Ending) -> Steps[AnyResult]:
@@ -71,7 +72,8 @@ def _presented(call: RunCall, ending: Ending, closed: Closing | None) -> _Prepar
     result = present(call, ending.result)
     shown = {name: value for name, value in document(result).items() if name not in ("recovery", "meaning")}
     ending = ending if result is ending.result else ending._replace(result=result)
-    return _Prepared(ending, closed, results.store_masked(result, call.sensitive), shown, _guards_notes(call, result))
+    stored, notes = results.store_masked(result, call.sensitive), _guards_notes(call, result)
+    return _Prepared(ending, closed, stored, shown, notes, loops.result_memo(call, ending, stored))
 
 
 def _guards_notes(call: RunCall, result: AnyResult) -> list[Note]:
@@ -85,7 +87,8 @@ def _guards_notes(call: RunCall, result: AnyResult) -> list[Note]:
 
 def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, ItemRecord | None, list[str]]:
     """Gives the result, the question that it opened, and the answers that it carries."""
-    run, ending, effect = tx.run(call.session.id), prepared.ending, None
+    run = tx.run(call.session.id, with_memo=None if prepared.closing else prepared.result_memo)
+    ending, effect = prepared.ending, None
     if prepared.closing is not None:
         effect = prepared.closing(tx)
         if effect is not None and effect.item_id is not None and not isinstance(ending.result, Found):
@@ -95,7 +98,7 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     _give_back(tx, call, prepared.ending, effect)
     note_undeclared(tx, call)
 
-    counted = recovery.count(tx, call, prepared.ending, prepared.stored.get("value"))
+    counted = recovery.count(tx, call, prepared.ending, prepared.result_memo)
     result = prepared.ending.result
     result = result if counted.recovery is result.recovery else changed(result, recovery=counted.recovery)
     answers = [] if call.is_nested or call.caller.kind == "resume" else run.answers

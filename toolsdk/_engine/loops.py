@@ -31,6 +31,13 @@ def loose_digest(tool: str, args: Any) -> str:
     return hashed([tool, _folded(args)])
 
 
+def result_memo(call: RunCall, ending: Ending, stored: dict[str, Any]) -> str:
+    """The memo that counts the calls which have had this result."""
+    if isinstance(ending.result, Found):  # The replays of a restarted batch may all say "ok", and each is news.
+        return memos.same_result(call.spec.name, ending.effect_id if isinstance(ending, Replayed) else stored["value"])
+    return memos.same_result(call.loose_digest, _folded(words_of(ending.result)))
+
+
 def admission(call: RunCall) -> Steps[Admitted | Refused]:
     # Unless calls are counted this changes nothing, and a read need not wait for other writers.
     return in_call(call, "read" if call.spec.reads and call.policy.max_calls is None else "write", admit)
@@ -61,15 +68,15 @@ def stopped_since(tx: Tx, call: RunCall) -> Refused | None:
     return _stopped(run) if run.stopped and not (call.is_nested or is_for_count) else None
 
 
-def observe(tx: Tx, call: RunCall, ending: Ending, content: Any) -> Loop | None:
-    """Count a finished call. `content` is the stored form of a `Found`'s value."""
+def observe(tx: Tx, call: RunCall, ending: Ending, memo: str) -> Loop | None:
+    """Count a finished call. `memo` is its `result_memo`."""
     run, policy, result = tx.run(call.session.id), call.policy, ending.result
     if call.spec.polls or (policy.max_repeats is None and policy.max_stall is None):
         return None
     if _wrote(tx, call, ending):
         run.reset_loop_counts()
         return None
-    is_first, repeats = _count_result(tx, call, ending, content)
+    is_first, repeats = _count_result(tx, call, memo)
     if is_first and isinstance(result, Found) and (call.spec.write is not None or not run.open_items):
         run.note_news()
         return None
@@ -95,15 +102,11 @@ def _wrote(tx: Tx, call: RunCall, ending: Ending) -> bool:
     return tx.is_first_time(call.session.id, memos.undeclared_call(call.spec.name, call.arguments.data))
 
 
-def _count_result(tx: Tx, call: RunCall, ending: Ending, content: Any) -> tuple[bool, int]:
+def _count_result(tx: Tx, call: RunCall, name: str) -> tuple[bool, int]:
     """Whether this result is the first of its kind since the last write or turn, and how often this call has had it."""
     run, digest, now = tx.run(call.session.id), call.loose_digest, tx.now
     if run.barred.get(digest, now + 1) <= now:
         del run.barred[digest]
-    if isinstance(ending.result, Found):  # The replays of a restarted batch may all say "ok", and each is news.
-        name = memos.same_result(call.spec.name, ending.effect_id if isinstance(ending, Replayed) else content)
-    else:
-        name = memos.same_result(digest, _folded(words_of(ending.result)))
     resets, calls = tx.memo(run.id, name) or (None, [])
     calls = [each for each in calls[-_REMEMBERED:] if resets == run.loop_resets and each[1] > now - WINDOW]
     tx.remember(run.id, {name: [run.loop_resets, [*calls, [digest, now]]]})

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from toolsdk._call.arguments import Arguments, no_arguments
 from toolsdk._call.binding import bind, is_decided_on
-from toolsdk._call.calls import Bound, Request
+from toolsdk._call.calls import SCOPE, Bound, Caller, Request
 from toolsdk._call.endings import Refused
 from toolsdk._call.identity import identify
 from toolsdk._call.progress import Progress
 from toolsdk._call.run_calls import Identified, RunCall, WriteCall
-from toolsdk._call.session import Session
+from toolsdk._call.session import BoundTool, Session
 from toolsdk._call.storing import restore
 from toolsdk._data.plain import plain
 from toolsdk._data.secrets import MASK, mask
@@ -29,27 +28,36 @@ from toolsdk._results.variants import MAX_CHARS, Error
 C = TypeVar("C", bound=RunCall)
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Misfit(RunCall):
     """A call that cannot run, for its arguments or for where it was made. It is still counted and traced."""
 
     refusal: Refused
 
 
-def open_call(request: Request, session: Session) -> RunCall:
+def open_call(session: Session, tool: BoundTool, given: dict[str, Any] | Error, caller: Caller) -> RunCall:
     """It does not use the ledger."""
-    denial, approval = misplaced(request, session), request.caller.approval
-    arguments = restore(request, approval) if approval and request.is_known else bind(request, request.given)
-    if isinstance(arguments, Error):
-        fields = _fields(request, no_arguments(), _refused_data(request))
-        return Misfit(**fields, refusal=Refused(arguments, counts=denial is None))
-    if denial is not None:
-        return Misfit(**_fields(request, arguments, arguments.data), refusal=Refused(denial, counts=False))
-    return with_arguments(request, arguments)
+    request = request_in(session, tool, given, caller)
+    denial, approval = misplaced(request, session), caller.approval
+    arguments = restore(request, approval) if approval and request.is_known else bind(request, given)
+    if not isinstance(arguments, Arguments):
+        call = with_arguments(request, no_arguments(), _refused_data(request))
+        return Misfit(**vars(call), refusal=Refused(arguments, counts=denial is None))
+    call = with_arguments(request, arguments, arguments.data)
+    return call if denial is None else Misfit(**vars(call), refusal=Refused(denial, counts=False))
 
 
-def with_arguments(request: Request, arguments: Arguments) -> RunCall:
-    return RunCall(**_fields(request, arguments, arguments.data))
+def request_in(session: Session, tool: BoundTool, given: dict[str, Any] | Error, caller: Caller) -> Request:
+    return Request(*tool, given, caller, session, SCOPE.get(), session.policy_for(tool.spec.name))
+
+
+def with_arguments(request: Request, arguments: Arguments, data: Any) -> RunCall:
+    """`data` is what the trace is to show of the arguments."""
+    spec, owner, _, caller, session, outer, policy = request
+    random = os.urandom(18).hex()
+    call = Bound(spec=spec, owner=owner, outer=outer, arguments=arguments, progress=Progress([]))
+    call = call.but(caller=caller, session=session, policy=policy, key=random[:24])
+    traced: dict[str, Any] = {"ref": random[24:], "began": call.clock.now(), "is_known": request.is_known}
+    return RunCall(**vars(call) | traced | _described(call, data))
 
 
 def prepare(call: RunCall) -> Steps[RunCall]:
@@ -78,17 +86,12 @@ def with_identity(call: RunCall) -> Identified:
 
 
 def with_key(call: C, key: str) -> C:
-    return call if key == call.key else replace(call, key=key)
-
-
-def _fields(request: Request, arguments: Arguments, data: Any) -> dict[str, Any]:
-    bound = Bound(**vars(request), arguments=arguments, progress=Progress([]), key=os.urandom(12).hex())
-    return vars(bound) | {"ref": os.urandom(6).hex(), "began": bound.clock.now()} | _described(bound, data)
+    return call if key == call.key else call.but(key=key)
 
 
 def _reworded(call: RunCall, arguments: Arguments) -> RunCall:
-    call = replace(call, arguments=arguments)
-    return replace(call, **_described(call, arguments.data))
+    call = call.but(arguments=arguments)
+    return call.but(**_described(call, arguments.data))
 
 
 def _described(call: Bound, data: Any) -> dict[str, Any]:

@@ -32,16 +32,15 @@ class Counted(NamedTuple):
     loop: str | None = None
 
 
-def count(tx: Tx, call: RunCall, ending: Ending, content: Any) -> Counted:
-    """`content` is the stored form of a `Found`'s value."""
+def count(tx: Tx, call: RunCall, ending: Ending, result_memo: str) -> Counted:
     run, result, counts = tx.run(call.session.id), ending.result, _counts(call, ending)
     if call.is_nested or is_waiting(call, result) or not (counts or run.stopped):
         if isinstance(ending, Sent) and ending.under.claim.is_resend and not call.is_nested:
-            loops.observe(tx, call, ending, None)  # It waits for a person, but it did send something.
+            loops.observe(tx, call, ending, result_memo)  # It waits for a person, but it did send something.
         else:
             run.calls -= call.progress.used_a_call
         return Counted(uncounted_recovery(call, result), _unasked_outcome(tx, call, result))
-    loop = loops.observe(tx, call, ending, content) if counts else None
+    loop = loops.observe(tx, call, ending, result_memo) if counts else None
     return Counted(*_recover(tx, call, result, loop, counts), loop.kind if loop else None)
 
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
 
-from toolsdk._attempts.running import run_once
-from toolsdk._call.calls import BY_CODE, SCOPE, Quote, Request
+from toolsdk._attempts.running import Try
+from toolsdk._call.calls import BY_CODE, Quote
 from toolsdk._call.identity import identify
 from toolsdk._call.progress import Claim
 from toolsdk._call.run_calls import RunCall, WriteCall
@@ -19,7 +18,7 @@ from toolsdk._classify.returns import from_hook
 from toolsdk._data.digest import hashed
 from toolsdk._data.secrets import mask
 from toolsdk._declare.side_effects import Irreversible
-from toolsdk._drivers.steps import Steps
+from toolsdk._drivers.steps import Step, Steps
 from toolsdk._engine import opening
 from toolsdk._ledger import effects, results
 from toolsdk._ledger.records import EffectRecord
@@ -45,7 +44,7 @@ class UndoEnding(NamedTuple):
 
 class Prepared(NamedTuple):
     call: WriteCall
-    run: Callable[[RunCall], Steps[AnyResult]]
+    attempt: Callable[[RunCall], Step]
 
 
 GONE = UndoEnding(None)
@@ -67,18 +66,18 @@ def prepare(session: Session, effect_id: str) -> Steps[Prepared | UndoEnding]:
         return UndoEnding("failed", "Its undo needs its whole result, which was too large to keep.")
     if not isinstance(found := results.load(effect.result, tool.spec.returns), Found):
         return UndoEnding("failed", "Its undo needs its result, which held a secret and so was not stored.")
-    request = Request(tool.spec, tool.owner, {}, BY_CODE, session, SCOPE.get())
+    request = opening.request_in(session, tool, {}, BY_CODE)
     if isinstance(arguments := restore(request, effect), Error):
         return UndoEnding("failed", arguments.message)
 
-    def run(call: RunCall) -> Steps[AnyResult]:
+    def attempt(call: RunCall) -> Step:
         body = partial(hook, call.public(), found.value)
-        return run_once(call, body, is_async(hook), partial(from_hook, writes=True))
+        return Try(call, body, is_async(hook), partial(from_hook, writes=True))
 
     key, quote = hashed([effect.id, "undo"]), Quote(tool.spec.preview_returns.restore(effect.preview))
-    call = replace(opening.with_arguments(request, arguments), role="undo", key=key, quote=quote)
+    call = opening.with_arguments(request, arguments, {}).but(role="undo", key=key, quote=quote)
     # The write's `verify` and `idempotent` say nothing of its undo, which is sent like a write that has neither.
-    return Prepared(WriteCall(**vars(call), identity=identify(tool.spec, arguments), write=Irreversible()), run)
+    return Prepared(WriteCall(**vars(call), identity=identify(tool.spec, arguments), write=Irreversible()), attempt)
 
 
 def claim(tx: Tx, call: WriteCall, effect_id: str) -> Claim | UndoEnding:

@@ -38,6 +38,7 @@ class Tx:
         self._connection, self._writes = connection, writes
         self._now = None if clock is SYSTEM_CLOCK else clock.now()
         self._runs: dict[str, tuple[RunRecord, str | None]] = {}
+        self._awaited: dict[tuple[str, str], Rows] = {}
 
     @property
     def now(self) -> float:
@@ -58,10 +59,15 @@ class Tx:
     def leave_no_copy(self) -> None:
         self._connection.leave_no_copy()
 
-    def run(self, run_id: str) -> RunRecord:
-        """The run's counters, locked. They are saved at the end if they changed."""
+    def run(self, run_id: str, with_memo: str | None = None) -> RunRecord:
+        """The run's counters, locked. They are saved at the end if they changed.
+
+        `with_memo` is loaded in the same trip, for the next `memo` of that name.
+        """
         if run_id not in self._runs:
             self.lock(f"run {run_id}")
+            if with_memo is not None:
+                self._ask_for_memo(run_id, with_memo)
             if rows := self.query("SELECT data FROM toolsdk_runs WHERE id = ?", (run_id,)):
                 self._runs[run_id] = load_record(RunRecord, rows[0][0]), rows[0][0]
             else:
@@ -94,7 +100,10 @@ class Tx:
         return [Event(run_id, seq, at, kind, tool, load(data)) for seq, at, kind, tool, data in rows]
 
     def memo(self, run_id: str, name: str) -> Any:
-        rows = self.query("SELECT data FROM toolsdk_memos WHERE run_id = ? AND name = ?", (run_id, name))
+        if (run_id, name) not in self._awaited:
+            self._ask_for_memo(run_id, name)
+        self._connection.await_answers()
+        rows = self._awaited.pop((run_id, name))
         return load(rows[0][0]) if rows else None
 
     def memos(self, run_id: str, names: Iterable[str]) -> dict[str, Any]:
@@ -205,6 +214,11 @@ class Tx:
             ON CONFLICT (id) DO UPDATE SET status = excluded.status, data = excluded.data""",
             (item.id, item.run_id, item.slot, item.status, item.position, dump_record(item)),
         )
+
+    def _ask_for_memo(self, run_id: str, name: str) -> None:
+        rows = self._awaited[run_id, name] = []
+        sql = "SELECT data FROM toolsdk_memos WHERE run_id = ? AND name = ?"
+        self._connection.send(sql, (run_id, name), rows.extend)
 
     def _items(self, where: str, values: Sequence[Any]) -> list[ItemRecord]:
         return [load_record(ItemRecord, data) for (data,) in self.query(f"{_ITEMS} {where}", values)]

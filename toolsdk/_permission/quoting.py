@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 
@@ -45,7 +44,7 @@ def preview_and_price(call: RunCall) -> Steps[Quote | Refused]:
     if isinstance(source, str):
         amount = call.arguments.values.get(source)
     else:
-        previewed = replace(call, quote=quote)
+        previewed = call.but(quote=quote)
         amount = yield from consult(previewed, source, previewed.public())
     try:
         if 0 <= (cost := Decimal(str(amount))) < _LARGEST_COST:

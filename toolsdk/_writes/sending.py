@@ -8,17 +8,17 @@ from toolsdk._attempts.running import waited_to_retry
 from toolsdk._call.progress import Claim
 from toolsdk._call.run_calls import RunCall
 from toolsdk._data.plain import brief
-from toolsdk._drivers.steps import Steps
+from toolsdk._drivers.steps import Step, Steps
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, changed, marks
 from toolsdk._writes import claims
 from toolsdk._writes.verifying import did_not_happen, verify
 
 
-def send(call: RunCall, claim: Claim, run: Callable[[RunCall], Steps[AnyResult]]) -> Steps[AnyResult]:
+def send(call: RunCall, claim: Claim, attempt: Callable[[RunCall], Step]) -> Steps[AnyResult]:
     """It is run again only if it is known not to have applied, or is idempotent."""
     write = claim.write
     while True:
-        result = yield from run(call)
+        result: AnyResult = yield attempt(call)
         _judge(call, claim, result)
         if claim.doubted and not isinstance(result, Found) and (write.idempotent or write.verify):
             yield from claims.confirm(call, claim)  # Other calls must know of the doubt while this one tries to end it.

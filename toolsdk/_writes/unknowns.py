@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from toolsdk._call.calls import Quote
 from toolsdk._call.endings import Claimed, Refused, Replayed
 from toolsdk._call.run_calls import WriteCall, in_call
@@ -61,7 +59,7 @@ def _as_first_sent(call: WriteCall, effect: EffectRecord) -> WriteCall:
         restored = restore(call, effect)
         arguments = arguments if isinstance(restored, Error) else restored
     quote = Quote(call.spec.preview_returns.restore(effect.preview))
-    return replace(call, arguments=arguments, key=effect.id, quote=quote)
+    return call.but(arguments=arguments, key=effect.id, quote=quote)
 
 
 def _claim_resend(tx: Tx, call: WriteCall, before: Earlier) -> Claimed | Refused | Replayed | New:
