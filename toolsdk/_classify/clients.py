@@ -124,17 +124,19 @@ def _reply_parts(error: Exception, holder: Any) -> tuple[int | None, Any, Any]:
         return GRPC_STATUSES.get(code, 500), {}, {"status": f"gRPC {name}", "message": details}
     if isinstance(holder, Mapping) and isinstance(metadata := holder.get("ResponseMetadata"), Mapping):
         return metadata.get("HTTPStatusCode"), metadata.get("HTTPHeaders"), {"error": holder.get("Error")}
-    is_http = holder is not None or re.search(
-        r"(?i)http|api|rest|response|request|status", " ".join(class_names(error))
-    )
-    # In other exceptions `code` may be any number.
-    names = _STATUSES + _CODES if is_http or attribute(error, *_HEADERS) is not None else _STATUSES
-    statuses = (attribute(owner, name) for owner in (error, holder) for name in names)
-    status = next((int(each) for each in statuses if isinstance(each, int) and is_failure(each)), None)
-    if status is None and attribute(holder, "status_code") == 200:  # The failure is in the body, as Slack sends it.
-        status = 200
+    status = _status_of(error, holder)
     headers = attribute(error, *_HEADERS) or attribute(holder, *_HEADERS) or holder
     return status, headers, attribute(error, *_BODIES) or (attribute(holder, "data") if status == 200 else None)
+
+
+def _status_of(error: Exception, holder: Any) -> int | None:
+    is_named = re.search(r"(?i)http|api|rest|response|request|status", " ".join(class_names(error)))
+    is_http = is_named or holder is not None or attribute(error, *_HEADERS) is not None
+    names = _STATUSES + _CODES if is_http else _STATUSES  # In other exceptions `code` may be any number.
+    for status in (attribute(owner, name) for owner in (error, holder) for name in names):
+        if isinstance(status, int) and is_failure(status):
+            return int(status)
+    return 200 if attribute(holder, "status_code") == 200 else None  # Slack sends its failures in the body.
 
 
 def _from_database(error: Exception) -> Code | None:
@@ -163,7 +165,7 @@ def _from_name(error: Exception) -> Code | None:
         return "unavailable"
     if "ValidationError" in names and not type(error).__module__.startswith("pydantic"):
         return "invalid_arguments"  # Pydantic's more often means that a service sent what the tool did not expect.
-    code = next(
-        (code for pattern, code in _BY_NAME.items() if any(re.fullmatch(pattern, name) for name in names)), None
-    )
-    return code or ("unavailable" if attribute(error, "errno") in _NO_ROUTE else None)
+    for pattern, code in _BY_NAME.items():
+        if any(re.fullmatch(pattern, name) for name in names):
+            return code
+    return "unavailable" if attribute(error, "errno") in _NO_ROUTE else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import compress
 from typing import Any
 
 from toolsdk._data.objects import fields_of
@@ -17,32 +18,35 @@ def weigh(found: Found[Any], scored: Scored) -> AnyResult:
     whole = data_of(found)
     value = from_table(whole) if hasattr(type(whole), "columns") and isinstance(scored.score, str) else whole
     several = isinstance(value, list | tuple) and not hasattr(value, "_fields")
+    items = list(value) if several else [value]
+    if not items:
+        return found
     # A distance is turned round, so that from here on higher is better.
     sign, limit = (1, scored.at_least or 0.0) if scored.at_most is None else (-1, scored.at_most)
-    items = [(_merit(item, scored, sign), item) for item in (value if several else [value])]
-    ranked = sorted(items, key=lambda pair: -pair[0])
-    passes = [merit >= sign * limit for merit, _ in items]
-    if not ranked:
-        return found
+    merits = [_merit(item, scored, sign) for item in items]
+    ranked = sorted(zip(merits, items, strict=True), key=lambda pair: -pair[0])
+    passes = [merit >= sign * limit for merit in merits]
     best, strong = ranked[0][0], ranked[: sum(passes)]
     confidence = _confidence(sign * best, limit, is_distance=sign < 0)
     if not strong:
         reason = f"The best score is {sign * best:g}" if best > -math.inf else "There is no score"
         guess = [item for _, item in ranked] if several else whole
         return LowConfidence(guess, confidence, f"{reason}, and {limit:g}{' or less' if sign < 0 else ''} is needed.")
-    if scored.margin is not None:
-        tied = [item for merit, item in strong if best - merit <= scored.margin + _ROUNDING]
-        if len(tied) > 1:
-            reason = f"{len(tied)} candidates tie: their scores are within {scored.margin:g} of each other."
-            return marked(LowConfidence(tied, confidence, reason), tie=True)
+    margin = scored.margin
+    tied = [item for merit, item in strong if margin is not None and best - merit <= margin + _ROUNDING]
+    if len(tied) > 1:
+        reason = f"{len(tied)} candidates tie: their scores are within {margin:g} of each other."
+        return marked(LowConfidence(tied, confidence, reason), tie=True)
+    return _without_weak(found, items, passes, f"{'over' if sign < 0 else 'under'} {limit:g}")
+
+
+def _without_weak(found: Found[Any], items: list[Any], passes: list[bool], shortfall: str) -> AnyResult:
     if all(passes):
         return found
-    kept: Any = [item for (_, item), passed in zip(items, passes, strict=True) if passed]
-    note = f"{len(items) - len(kept)} of {len(items)} items scored {'over' if sign < 0 else 'under'} {limit:g}"
-    if hasattr(whole, "iloc"):  # A data frame stays one.
-        kept = whole.iloc[passes]
-    found = marked(found, data=None)
-    return noted(found, f"{note} and were dropped.", value=tuple(kept) if isinstance(whole, tuple) else kept)
+    whole = data_of(found)
+    kept = whole.iloc[passes] if hasattr(whole, "iloc") else list(compress(items, passes))  # A data frame stays one.
+    note = f"{passes.count(False)} of {len(items)} items scored {shortfall} and were dropped."
+    return noted(marked(found, data=None), note, value=tuple(kept) if isinstance(whole, tuple) else kept)
 
 
 def _confidence(score: float, limit: float, *, is_distance: bool) -> float:

@@ -20,7 +20,7 @@ SHORT_LIST = 10
 _LARGEST_ENVELOPE = 50  # A mapping with more fields is a table.
 
 _TO_WORDS = bytes(ord(c.lower()) if c in string.ascii_letters + string.digits else 32 for c in map(chr, range(256)))
-_TELLING_WORDS = frozenset(word.encode() for word in TELLING_WORDS)
+_TELLING_WORDS = frozenset(TELLING_WORDS.encode().split())
 _WORDS_SEEN = 24
 _LONG_JSON = 1000
 _JSON_HINTS = ("rror", "alse", "status", "[]", '"content"')  # A long text is parsed only if one is near either end.

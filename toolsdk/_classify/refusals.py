@@ -13,13 +13,8 @@ from toolsdk._replies.statuses import is_refusal
 from toolsdk._results.variants import Error, changed, marked, marks
 
 _NEVER_OPENED = {
-    *(
-        "ConnectionRefusedError",
-        "gaierror",
-        "NewConnectionError",
-        "SSLCertVerificationError",
-        "NoValidConnectionsError",
-    ),
+    *("ConnectionRefusedError", "gaierror", "NewConnectionError"),
+    *("SSLCertVerificationError", "NoValidConnectionsError"),
     *("ConnectError", "ConnectTimeout", "ConnectTimeoutError", "PoolTimeout", "ConnectionTimeout"),
     *("ClientConnectorError", "EndpointConnectionError", "SMTPConnectError"),
 }
@@ -82,9 +77,8 @@ def _had_earlier_request(error: Exception) -> bool:
     retries = holder.get("ResponseMetadata", {}).get("RetryAttempts") if isinstance(holder, Mapping) else 0
     is_retry = bool(retries) or (attribute(attribute(error, "last_attempt"), "attempt_number") or 1) > 1
     has_history = bool(attribute(holder, "history") or attribute(error, "history"))
-    return (
-        is_retry or has_history or any(_follows_redirect(frame) for frame, _ in traceback.walk_tb(error.__traceback__))
-    )
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    return is_retry or has_history or any(map(_follows_redirect, frames))
 
 
 def _follows_redirect(frame: FrameType) -> bool:

@@ -138,7 +138,7 @@ def _as_write(result: AnyResult, raw: Any, spec: ToolSpec, args: Mapping[str, An
         # One failed response says nothing about the requests before it. Only the witness has seen them all.
         return changed(result, maybe_applied=True) if origin.status else result
     # The reply rules take the record of a failed charge for data. To the write that made the charge, it is a failure.
-    is_built_in = origin.rule in value_reader().rules.RULES or origin.rule == "data"
+    is_built_in = origin.rule in value_reader().rules.BUILT_IN_NAMES
     if is_built_in and isinstance(report := value_reader().from_write(origin.body, spec, args), Error):
         return report
     if isinstance(result, Empty) and (origin.status or 200) < 400:

@@ -8,10 +8,11 @@ from typing import Any
 from toolsdk._classify.glance import SHORT_LIST, is_plain_data
 from toolsdk._data.plain import brief, shorten
 from toolsdk._declare.spec import ToolSpec
-from toolsdk._replies import gaps, rules, words
+from toolsdk._replies import gaps, rules
 from toolsdk._replies.envelope import Envelope
 from toolsdk._replies.failure import failure
 from toolsdk._replies.lines import Strength, says_none_found
+from toolsdk._replies.phrases import hints_at_trouble
 from toolsdk._replies.reply import Reply
 from toolsdk._replies.reports import Arguments, Report, read_report, without_echoes
 from toolsdk._replies.words import meaning, number, spaced
@@ -28,24 +29,24 @@ def from_read(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
     if data is not value and is_plain_data(data, args):
         return None
     report = read_report(data, args)
-    if report is not None and report.strength is Strength.SURE:
+    if report.strength is Strength.SURE:
         return _as_error(report, data, spec)
     if (empty := _no_rows(data, spec, args)) is not None:
         return empty
-    if report is not None and report.strength is Strength.LIKELY:
+    if report.strength is Strength.LIKELY:
         return LowConfidence(value, 0.5, "This may be the tool's report of its own failure, and not an answer.")
     return from_batch(value, data, spec, args) if type(data) is list else None
 
 
 def sure_failure(value: Any, spec: ToolSpec, args: Arguments) -> Error | None:
     report = read_report(data := unwrapped(value), args)
-    return _as_error(report, data, spec) if report is not None and report.strength is Strength.SURE else None
+    return _as_error(report, data, spec) if report.strength is Strength.SURE else None
 
 
 def from_write(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
     """For a write or an undo, where any sign of failure counts."""
     data = unwrapped(value.rstrip() if isinstance(value, str) else value)
-    if (report := read_report(data, args)) is not None:
+    if (report := read_report(data, args)).strength:
         return _as_error(report, data, spec)
     if not isinstance(data, dict):
         return from_batch(value, data, spec, args) if type(data) is list else None
@@ -72,10 +73,7 @@ def from_batch(value: Any, items: list[Any], spec: ToolSpec, args: Arguments) ->
     if len(failed) < len(items):
         example = "" if spec.view else f", such as {brief(failed[0], 300)}"
         return Found(value, partial=True, note=f"{len(failed)} of {len(items)} items failed{example}.")
-    is_report = all(
-        isinstance(item, BaseException) or (is_write and _is_more_than_a_record(item, args)) for item in failed
-    )
-    if not (answers_each or is_report):
+    if not (answers_each or all(_is_more_than_a_record(item, args, is_write) for item in failed)):
         return None
     message = "Every item failed." if spec.view else f"Every item failed: {brief(items, _LONGEST_QUOTE)}"
     return Error("rejected", message, maybe_applied=not spec.reads)
@@ -88,7 +86,7 @@ def hidden_gap(data: Any) -> str | None:
         return None
     try:
         seen = Envelope(Reply(body=data), data)
-        found = {name: sentence for name, find in gaps.GAPS.items() if (sentence := find(seen))}
+        found = dict(gaps.gaps_in(seen))
         errors = seen.find("error") if seen.rows else []
     except Exception:  # A tool's dict may hold objects that raise when compared. That is data.
         return None
@@ -103,13 +101,11 @@ def _has_failed(item: Any, args: Arguments, *, answers_each: bool, is_write: boo
         return True
     if not (answers_each or (isinstance(item, dict) and (is_write or "error" in item))):
         return False
-    report = read_report(unwrapped(item), args)
-    return report is not None and (is_write or report.strength is Strength.SURE)
+    return read_report(unwrapped(item), args).strength >= (Strength.FAINT if is_write else Strength.SURE)
 
 
-def _is_more_than_a_record(item: Any, args: Arguments) -> bool:
-    report = read_report(item, args)
-    return report is not None and report.strength >= Strength.LIKELY
+def _is_more_than_a_record(item: Any, args: Arguments, is_write: bool) -> bool:
+    return isinstance(item, BaseException) or (is_write and read_report(item, args).strength >= Strength.LIKELY)
 
 
 def _as_error(report: Report, data: Any, spec: ToolSpec) -> Error:
@@ -133,9 +129,7 @@ def _no_rows(data: Any, spec: ToolSpec, args: Arguments) -> Empty | None:
     if isinstance(data, str) and data.strip():
         if not says_none_found(data):
             return None
-        wording = spaced(data)
-        is_doubtful = any(pattern.search(wording) for pattern in (words.TROUBLE, words.PARTLY, words.PASSING))
-        return nothing(spec, f"The tool said: {data.strip()}", is_doubtful=is_doubtful)
+        return nothing(spec, f"The tool said: {data.strip()}", is_doubtful=hints_at_trouble(spaced(data)))
     is_blank = data is None or type(data) in (str, dict) or (type(data) is list and not data)
     return nothing(spec) if is_blank else None
 
@@ -150,25 +144,26 @@ def _may_lack_rows(data: dict[Any, Any], reads: bool, depth: int = 0) -> bool:
     """A quick look, which spares most data the reply rules: there is a blank where rows would be."""
     has_blank = False
     for key, value in data.items():
-        kind = type(value)
-        if kind is list:
-            if value and meaning(key)[1] == "rows":
-                return False
-            has_blank = has_blank or not value
-        elif kind is dict and value:
+        if type(value) is list and value and meaning(key)[1] == "rows":
+            return False
+        if type(value) is dict and value:
             has_blank = has_blank or (depth < 3 and len(value) < 20 and _may_lack_rows(value, reads, depth + 1))
-        elif value is None or kind is dict:  # An action that worked may well give `"data": null`.
-            has_blank = has_blank or (reads and meaning(key)[1] == "rows") or (reads and len(data) == 1 and depth > 0)
-        elif kind is int and value == 0:
-            has_blank = has_blank or meaning(key)[1] == "total" or (reads and key == "returncode")
+        else:
+            has_blank = has_blank or _is_blank(key, value, reads, alone=len(data) == 1 and depth > 0)
     return has_blank
+
+
+def _is_blank(key: Any, value: Any, reads: bool, *, alone: bool) -> bool:
+    if value is None or type(value) is dict:  # An action that worked may well give `"data": null`.
+        return reads and (alone or meaning(key)[1] == "rows")
+    if type(value) is int and value == 0:
+        return meaning(key)[1] == "total" or (reads and key == "returncode")
+    return type(value) is list and not value
 
 
 def _empty_envelope(data: dict[Any, Any], spec: ToolSpec, args: Arguments) -> Empty | None:
     if "returncode" in data:
-        is_silent = data.get("stdout") == "" and not data["returncode"]
-        said = f"The command printed only this to stderr: {brief(data['stderr'], 1000)}" if data.get("stderr") else ""
-        return nothing(spec, said, is_doubtful=bool(said)) if is_silent else None
+        return _silent_command(data, spec)
     rest = {key: value for key, value in without_echoes(data, args).items() if not _is_blank_echo(value, args.get(key))}
     if not rest:
         return None
@@ -183,11 +178,17 @@ def _empty_envelope(data: dict[Any, Any], spec: ToolSpec, args: Arguments) -> Em
     return None
 
 
+def _silent_command(data: dict[Any, Any], spec: ToolSpec) -> Empty | None:
+    is_silent = data.get("stdout") == "" and not data["returncode"]
+    said = f"The command printed only this to stderr: {brief(data['stderr'], 1000)}" if data.get("stderr") else ""
+    return nothing(spec, said, is_doubtful=bool(said)) if is_silent else None
+
+
 def _is_blank_echo(value: Any, sent: Any) -> bool:
     return type(value) is type(sent) is list and not value and not sent
 
 
 def _has_no_other_answer(seen: Envelope) -> bool:
     """A cart with no `items` still has an owner, and that is an answer too. A search has only its `results`."""
-    others = [field for field in seen.unexplained if not words.CONTEXT.fullmatch(field.name)]
-    return not others or seen.is_paged or seen.counts_zero or any(blank.name in _RESULT_NAMES for blank in seen.blanks)
+    is_search = seen.is_paged or seen.counts_zero or any(blank.name in _RESULT_NAMES for blank in seen.blanks)
+    return is_search or not seen.other_answers

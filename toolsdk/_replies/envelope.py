@@ -5,33 +5,29 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote_plus
 
-from toolsdk._replies import words
+from toolsdk._replies import phrases, words
+from toolsdk._replies.phrases import is_fine, is_no_match, wording_of
 from toolsdk._replies.reply import Reply
-from toolsdk._replies.wording import is_fine, is_no_match, wording_of
-from toolsdk._replies.words import flag, is_set, meaning, number
+from toolsdk._replies.words import Field, fields_in, flag, is_set, meaning, number
 
 _DEEPEST = 7
 _MOST_FIELDS = 400  # No envelope is larger, so the walk stays short on any body.
 _VERDICTS = ("error", "ok", "notok", "status", "code", "message")
 _PAGING = ("more", "next", "pages", "page", "offset", "paging")
 _MAY_BE_LISTS = ("error", "message", "warning", "cut", "failed", "next", "meta", "aside")
+_PLAIN_ROLES = ("", "rows", "answer", "id", "time", "aside")
 _COUNTS = ("count", "total", "results", "hits", "records", "rows")
 _COUNT_OF = re.compile(r"^(?:total)?(\w+?)s?(?:count)?$")
 _SURE_SIGN = re.compile(r"\w*next(?:page|cursor|token|link|ur[il])\w*|\w+truncated|incompletedetails")
 _SEARCH = re.compile(r"(?:search|query|/list|/find)\w*(?:\.\w+)?/?$", re.I)
+_LIST_KIND = re.compile(r"\w+#\w*(?:[^su]s|List|ListResponse)")
+_XML_ROWS = ("item", "entry", "record", "row")
 _BAD_ENDS = ("failed", "failure", "exception")
 _LABELS = ("result", "response", "responseclass", "type", "object", "info", "s")
 _ONLY_IN_ENVELOPES = ("jsonrpc", "hasmore", "istruncated", "totalresults", "ispartial", "nextcursor")
-
-
-class Field(NamedTuple):
-    key: Any
-    name: str
-    value: Any
-    parent: str  # The name of the object that holds it; "" at the top.
 
 
 class Envelope:
@@ -40,7 +36,7 @@ class Envelope:
     def __init__(self, reply: Reply, tree: Any) -> None:
         self.reply = reply
         self.tree = reply.body if tree is None else tree
-        self.fields: defaultdict[str, list[Field]] = defaultdict(list)
+        self._by_role: defaultdict[str, list[Field]] = defaultdict(list)
         self.rows: list[Field] = []
         self.records: list[str] = []  # The names of the objects that have an identity of their own.
         self.blanks: list[Field] = []  # The places where rows would have been.
@@ -50,29 +46,24 @@ class Envelope:
         self._room = _MOST_FIELDS
         for header, value in reply.headers.items():
             name, role = words.header_meaning(header)
-            self.fields[role].append(Field(header, name, value, ""))
-        if isinstance(tree, list) and len(tree) == 2 and _is_page_header(tree[0]) and not isinstance(tree[1], dict):
-            tree = {"meta": tree[0], "data": tree[1]}
-        if isinstance(tree, dict) and tree:
-            root = next(iter(tree))
-            if reply.form == "xml" and meaning(root)[1] != "error":
-                self.tree = tree = tree[root] if isinstance(tree[root], dict) else tree
-            self._walk(tree, "", "envelope", 0)
-            self._set_labels_aside()
-        elif isinstance(tree, list) and not self._is_hollow(tree):
-            self.rows.append(Field("", "data", tree, ""))
-        elif reply.form == "blank" or (reply.form == "json" and (tree is None or isinstance(tree, dict | list))):
-            self.blanks.append(Field("", "data", tree, ""))
+            self._by_role[role].append(Field(header, name, role, value))
+        self._take_body({"meta": tree[0], "data": tree[1]} if _is_header_and_rows(tree) else tree)
+
+    def __getitem__(self, roles: str | tuple[str, ...]) -> list[Field]:
+        """The fields of one role or of several."""
+        if isinstance(roles, str):
+            return self._by_role[roles]
+        return [field for role in roles for field in self._by_role[role]]
 
     def values(self, role: str) -> list[Any]:
-        return [field.value for field in self.fields[role]]
+        return [field.value for field in self._by_role[role]]
 
     def numbers(self, role: str) -> list[int]:
         return [found for found in map(number, self.values(role)) if found is not None]
 
     def find(self, *roles: str) -> list[Field]:
         """The fields of these roles that say something."""
-        return [field for role in roles for field in self.fields[role] if is_set(field.value)]
+        return [field for field in self[roles] if is_set(field.value)]
 
     @property
     def is_search(self) -> bool:
@@ -83,12 +74,16 @@ class Envelope:
         return bool(self.rows or self.records)
 
     @property
+    def is_listing(self) -> bool:
+        return bool(self.rows) or self.no_rows
+
+    @property
     def is_paged(self) -> bool:
-        return any(self.fields[role] for role in _PAGING) or any(f.name != "total" for f in self.fields["total"])
+        return bool(self[_PAGING]) or any(field.name != "total" for field in self["total"])
 
     @property
     def says_no_more(self) -> bool:
-        synced = any(f.name.endswith(("synctoken", "deltalink")) and f.value for f in self.fields["paging"])
+        synced = any(f.name.endswith(("synctoken", "deltalink")) and f.value for f in self["paging"])
         return synced or False in map(flag, self.values("more")) or any(value is True for value in self.values("last"))
 
     @cached_property
@@ -97,13 +92,18 @@ class Envelope:
         return [field for field in self.unknown if not self._is_echo(field.value)]
 
     @property
+    def other_answers(self) -> list[Field]:
+        """The unexplained values, less those that say where or when a search ran."""
+        return [field for field in self.unexplained if not words.CONTEXT.fullmatch(field.name)]
+
+    @property
     def counts_zero(self) -> bool:
         return 0 in self.numbers("total")
 
     @property
     def says_ok(self) -> bool:
         """The top level says that the call worked, so a failure further in is what it found."""
-        said = self.fields["ok"] + self.fields["status"] + self.fields["code"]
+        said = self["ok", "status", "code"]
         return any(not field.parent and field.value is not False and is_fine(field.value) for field in said)
 
     @cached_property
@@ -114,8 +114,7 @@ class Envelope:
     @property
     def lacks_named_rows(self) -> bool:
         """A blank has a name that services keep for the answer, or the name of what was asked for."""
-        names = (blank.name for blank in self.blanks)
-        return any(meaning(n)[1] == "rows" or words.WRAPPER.fullmatch(n) or self._is_asked_for(n) for n in names)
+        return any(f.role == "rows" or words.WRAPPER.fullmatch(f.name) or self._is_asked_for(f) for f in self.blanks)
 
     @cached_property
     def no_rows(self) -> bool:
@@ -124,35 +123,41 @@ class Envelope:
             return False
         if not self.blanks:
             return (self.says_none and not self.unexplained) or self._list_is_left_out()
-        if self.says_none or (not self.unexplained and not self.has_aside and len(self.remarks) < 2):
-            return True
-        named = self.lacks_named_rows
-        beside = {"", *(blank.parent for blank in self.blanks)}
-        if any(f.parent not in beside or meaning(f.name)[1] in ("rows", "answer") for f in self.unexplained):
-            at_the_top = all(not blank.parent or words.WRAPPER.fullmatch(blank.parent) for blank in self.blanks)
-            return self.counts_zero and at_the_top and (named or self.is_paged or "?" in self.reply.url)
-        strange = [field for field in self.unexplained if not (self.is_paged and words.CONTEXT.fullmatch(field.name))]
-        return (named and self.is_paged) or ((named or self.is_paged or self.is_search) and len(strange) <= 2)
+        is_bare = not self.unexplained and not self.has_aside and len(self.remarks) < 2
+        return self.says_none or is_bare or self._blank_is_the_answer()
+
+    def _blank_is_the_answer(self) -> bool:
+        """Whether the blank outweighs the values that stand beside it."""
+        parents = {blank.parent for blank in self.blanks} - {""}
+        expects_rows = self.lacks_named_rows or self.is_paged
+        if any(f.parent not in ("", *parents) or f.role in ("rows", "answer") for f in self.unexplained):
+            at_the_top = all(map(words.WRAPPER.fullmatch, parents))
+            return self.counts_zero and at_the_top and (expects_rows or "?" in self.reply.url)
+        if self.is_paged:
+            return self.lacks_named_rows or len(self.other_answers) <= 2
+        return (expects_rows or self.is_search) and len(self.unexplained) <= 2
 
     def _list_is_left_out(self) -> bool:
         if not isinstance(self.tree, dict) or any(isinstance(value, list) and value for value in self.values("error")):
             return False
-        if self.counts_zero and any(self.fields[role] for role in _PAGING):
-            is_feed = any(field.name == "totalresults" for field in self.fields["total"])
-            return is_feed or all(not field.parent for field in self.unexplained)
+        if not self.counts_zero:
+            return self._implies_a_list() and not self.unexplained
+        totals = {field.name for field in self["total"]}
+        if self[_PAGING]:
+            return "totalresults" in totals or not any(field.parent for field in self.unexplained)
         # A lone `count` is what was asked for.
-        counted = self.counts_zero and any(f.name not in _COUNTS for f in self.fields["total"])
+        return (not totals.issubset(_COUNTS) or self._implies_a_list()) and not self.other_answers
+
+    def _implies_a_list(self) -> bool:
         unfinished = False in map(flag, self.values("done")) and len(self.tree) > 1
-        paged = any(field.name not in ("more", "next") for field in self.fields["more"] + self.fields["next"])
-        of_a_list_kind = re.fullmatch(r"\w+#\w*(?:[^su]s|List|ListResponse)", str(self.tree.get("kind")))
-        bare = all(self.counts_zero and words.CONTEXT.fullmatch(field.name) for field in self.unexplained)
-        return bool(counted or unfinished or paged or of_a_list_kind) and bare
+        paged = any(field.name not in ("more", "next") for field in self["more", "next"])
+        return unfinished or paged or bool(_LIST_KIND.fullmatch(str(self.tree.get("kind"))))
 
     def _set_labels_aside(self) -> None:
         """Where one list is counted, or said to be empty, another beside it (terms, facets) is not more rows."""
         none = self.says_none and self.blanks
-        counted = self.fields["total"] and any(meaning(field.name)[1] == "rows" for field in self.rows + self.blanks)
-        others = [field for field in self.rows if not meaning(field.name)[1] and not self._is_asked_for(field.name)]
+        counted = self["total"] and any(field.role == "rows" for field in self.rows + self.blanks)
+        others = [field for field in self.rows if not field.role and not self._is_asked_for(field)]
         labels = [field for field in others if none or (counted and isinstance(field.value[0], str))]
         self.rows = [field for field in self.rows if field not in labels]
         self.remarks += labels
@@ -168,9 +173,22 @@ class Envelope:
         asked = path.split("/") + [pair.partition("=")[2] for pair in query.split("&")]
         return value.lower() in map(unquote_plus, asked)
 
-    def _is_asked_for(self, name: str) -> bool:
+    def _is_asked_for(self, field: Field) -> bool:
         path = re.sub(r"(?:/(?:search|list|query))?(?:\.\w+)?/?$", "", self.reply.url.partition("?")[0][-200:])
-        return meaning(path.rpartition("/")[2])[0] == name
+        return meaning(path.rpartition("/")[2])[0] == field.name
+
+    def _take_body(self, tree: Any) -> None:
+        whole = Field("", "data", "rows", tree)
+        if isinstance(tree, dict) and tree:
+            root = next(iter(tree))
+            if self.reply.form == "xml" and meaning(root)[1] != "error":
+                self.tree = tree = tree[root] if isinstance(tree[root], dict) else tree
+            self._walk(tree, "", "envelope", 0)
+            self._set_labels_aside()
+        elif isinstance(tree, list) and not self._is_hollow(tree):
+            self.rows.append(whole)
+        elif self.reply.form == "blank" or (self.reply.form == "json" and isinstance(tree, dict | list | None)):
+            self.blanks.append(whole)
 
     def _walk(self, holder: dict[Any, Any], parent: str, zone: str, depth: int) -> None:
         """`zone` is "envelope", "meta" or "aside" where the service speaks, and "payload" or "record" where not."""
@@ -178,133 +196,168 @@ class Envelope:
         if self._room < 0 or depth > _DEEPEST:
             self.records.append(parent)
             return
-        entries = [(key, *meaning(key), value) for key, value in holder.items()]
-        if zone in ("envelope", "payload") and _is_record(entries):
+        fields = fields_in(holder, parent)
+        if zone in ("envelope", "payload") and _is_record(fields):
             self.records.append(parent)
             zone = "record"
-        lists = {name.removesuffix("s") for _, name, _, value in entries if isinstance(value, list) and value}
-        for key, name, role, value in entries:
-            if role == "counter" and type(value) is int and not lists.isdisjoint(_COUNT_OF.findall(name)):
-                role = "total"
-            field = Field(key, name, value, parent)
-            if zone == "record":  # Only a sure sign of more counts here: a record's `total` or `next` is its own.
-                sure = _SURE_SIGN.fullmatch(name) or (name == "degraded" and isinstance(value, dict))
-                if role == "more" or (role in ("next", "cut") and sure):
-                    self.fields[role].append(field)
-                elif isinstance(value, dict):
-                    self._walk(value, name, zone, depth + 1)
-            elif name in ("result", "results", "tables") and _is_one_result_set(value):
-                inner = {key: item for key, item in value[0].items() if key != "name"}
-                self._walk(inner if len(inner) > 1 else inner | {"rows": []}, name, zone, depth + 1)
-            elif self.reply.form == "xml" and name in ("item", "entry", "record", "row") and isinstance(value, dict):
-                self.rows.append(field._replace(value=[value]))  # XML cannot show a list of one.
-            elif isinstance(value, list):
-                # Errors that stand beside an empty list and nothing else are the reason why it is empty.
-                explains = role == "error" and [] in holder.values() and sum(map(bool, holder.values())) == 1
-                self._take_list(field, role, "envelope" if explains else zone)
-            elif isinstance(value, dict) and value:
-                self._take_object(field, role, zone, depth, alone=len(holder) == 1)
-            elif (role := _role_by_value(field, role, zone, holder)) != "meta":
-                self._take_value(field, role, zone, alone=len(holder) == 1)
+        for field in fields:
+            if zone == "record":
+                self._take_from_record(field, depth)
+            elif result_set := _only_result_set(field):
+                self._walk(result_set, field.name, zone, depth + 1)
+            elif self.reply.form == "xml" and field.name in _XML_ROWS and isinstance(field.value, dict):
+                self.rows.append(field._replace(value=[field.value]))  # XML cannot show a list of one.
+            elif isinstance(field.value, list):
+                self._take_list(field, holder, zone)
+            elif isinstance(field.value, dict) and field.value:
+                self._take_object(field, zone, depth, alone=len(holder) == 1)
+            else:
+                self._take_value(field, holder, zone)
 
-    def _take_list(self, field: Field, role: str, zone: str) -> None:
-        if role not in _MAY_BE_LISTS or self._is_asked_for(field.name) or (role, zone) == ("message", "payload"):
-            if zone in ("meta", "aside"):
-                self.has_aside |= zone == "aside"
-                self.remarks += [field] if zone == "meta" else []
+    def _file(self, field: Field, zone: str) -> None:
+        self["nested error" if field.role == "error" and zone == "payload" else field.role].append(field)
+
+    def _take_from_record(self, field: Field, depth: int) -> None:
+        """Only a sure sign of more counts here: a record's `total` or `next` is its own."""
+        is_object = isinstance(field.value, dict)
+        sure = _SURE_SIGN.fullmatch(field.name) or (field.name == "degraded" and is_object)
+        if field.role == "more" or (field.role in ("next", "cut") and sure):
+            self[field.role].append(field)
+        elif is_object:
+            self._walk(field.value, field.name, "record", depth + 1)
+
+    def _take_list(self, field: Field, holder: dict[Any, Any], zone: str) -> None:
+        role, zone = field.role, "envelope" if _explains_a_blank(field, holder) else zone
+        if role not in _MAY_BE_LISTS or self._is_asked_for(field) or (role, zone) == ("message", "payload"):
+            if zone == "aside":
+                self.has_aside = True
+            elif zone == "meta":
+                self.remarks.append(field)
             else:
                 (self.blanks if self._is_hollow(field.value) else self.rows).append(field)
         elif role in ("meta", "aside"):
             self.has_aside |= bool(field.value)
             for link in field.value[:20]:
                 if isinstance(link, dict) and link.get("rel", link.get("relation")) == "next":
-                    self.fields["next"].append(Field("next link", "nextlink", link, field.name))
+                    self["next"].append(Field("next link", "nextlink", "next", link, field.name))
         else:
-            self.fields["nested error" if role == "error" and zone == "payload" else role].append(field)
+            self._file(field, zone)
 
-    def _take_object(self, field: Field, role: str, zone: str, depth: int, *, alone: bool) -> None:
-        name, value = field.name, field.value
+    def _take_object(self, field: Field, zone: str, depth: int, *, alone: bool) -> None:
+        _, name, role, value, _ = field
         if name == "cursor":  # An object of this name holds the paging fields.
-            zone = "meta"
+            self._walk(value, name, "meta", depth + 1)
         elif role in ("error", "warning", "cut", "failed", "next") or (role == "total" and "value" in value):
-            self.fields["nested error" if role == "error" and zone == "payload" else role].append(field)
-            return
-        elif "total" in value and "successful" in value:  # The parts of an index, not rows.
+            self._file(field, zone)
+        elif "total" in value and "successful" in value:  # These count the parts of an index, not rows.
             if value["successful"] != value["total"] or not value["total"] or value.get("failed"):
-                self.fields["failed"].append(field._replace(value=str(value), parent=name))
-            return
+                self["failed"].append(field._replace(value=str(value), parent=name))
         elif role == "answer" or (name == "metadata" and "uid" in value):
             self.records.append(name)
-            return
-        elif name == "query" and any(isinstance(item, list | dict) for item in value.values()) and not self.blanks:
-            zone = "payload"  # Here it holds the answer, not an echo of the question.
-        elif role in ("meta", "aside", "status", "page") and zone != "aside" and not alone:
-            zone = "aside" if role == "aside" else "meta"
-        elif zone == "envelope" and not (role in ("meta", "status") or words.WRAPPER.fullmatch(name)):
-            # Some services, and a GraphQL mutation, report under the name of the call.
-            reports = field.parent == "data" or (not field.parent and all(meaning(key)[1] for key in value))
-            zone = "envelope" if alone and reports and "status" not in value else "payload"
-        self._walk(value, name, zone, depth + 1)
+        else:
+            self._walk(value, name, self._zone_inside(field, zone, alone), depth + 1)
 
-    def _take_value(self, field: Field, role: str, zone: str, *, alone: bool) -> None:
-        name, value = field.name, field.value
-        if role not in ("", "rows", "answer", "id", "time", "aside") and not (zone == "payload" and role in _VERDICTS):
-            self.fields[role].append(field)
-        elif value is None or value == "" or value == {}:
-            holds_rows = role == "rows" or name.endswith(("s", "list", "set")) or words.WRAPPER.fullmatch(name)
-            if zone not in ("meta", "aside") and value != "" and (holds_rows or alone or field.parent == "data"):
+    def _zone_inside(self, field: Field, zone: str, alone: bool) -> str:
+        _, name, role, value, parent = field
+        if name == "query" and any(isinstance(item, list | dict) for item in value.values()) and not self.blanks:
+            return "payload"  # Here it holds the answer, not an echo of the question.
+        if role in ("meta", "aside", "status", "page") and zone != "aside" and not alone:
+            return "aside" if role == "aside" else "meta"
+        if zone != "envelope" or role in ("meta", "status") or words.WRAPPER.fullmatch(name):
+            return zone
+        # Some services, and a GraphQL mutation, report under the name of the call.
+        reports = parent == "data" or (not parent and all(meaning(key)[1] for key in value))
+        return "envelope" if alone and reports and "status" not in value else "payload"
+
+    def _take_value(self, field: Field, holder: dict[Any, Any], zone: str) -> None:
+        role = _role_by_value(field, holder, zone)
+        is_about_rows = zone in ("meta", "aside")
+        if role not in _PLAIN_ROLES and not (zone == "payload" and role in _VERDICTS):
+            self[role].append(field)
+        elif field.value in (None, "", {}):
+            if not is_about_rows and _stands_for_rows(field, holder):
                 self.blanks.append(field)
-        elif (role == "aside" or zone == "aside") and not words.OMINOUS.search(name):
-            self.has_aside = self.has_aside or not self._is_echo(value)
-        elif zone in ("meta", "aside"):
+        elif "aside" in (role, zone) and not words.OMINOUS.search(field.name):
+            self.has_aside |= not self._is_echo(field.value)
+        elif is_about_rows:
             self.remarks.append(field)
         elif role != "id" or zone == "payload":
             self.unknown.append(field)
 
 
-def _role_by_value(field: Field, role: str, zone: str, holder: dict[Any, Any]) -> str:
-    """Some names mean little by themselves: `"result": "error"`, `"hits": 12`, `"total": 9.99`."""
-    _, name, value, parent = field
+def _stands_for_rows(blank: Field, holder: dict[Any, Any]) -> bool:
+    is_named = blank.role == "rows" or blank.name.endswith(("s", "list", "set")) or words.WRAPPER.fullmatch(blank.name)
+    return blank.value != "" and bool(is_named or len(holder) == 1 or blank.parent == "data")
+
+
+def _explains_a_blank(field: Field, holder: dict[Any, Any]) -> bool:
+    """Errors that stand beside an empty list and nothing else are the reason why it is empty."""
+    return field.role == "error" and [] in holder.values() and sum(map(bool, holder.values())) == 1
+
+
+def _role_by_value(field: Field, holder: dict[Any, Any], zone: str) -> str:
+    """Some names mean little by themselves, as in `"result": "error"`."""
+    _, name, role, value, parent = field
     if name in _LABELS and isinstance(value, str) and zone == "envelope" and (name != "type" or len(holder) < 4):
-        if words.VERDICT.fullmatch(words.spaced(value)) or is_no_match(value):
+        if phrases.VERDICT.fullmatch(field.word) or is_no_match(value):
             return "status"
         return "ok" if value.lower() == "false" and not parent else role
     if (name == "typename" and str(value).endswith("Error")) or (value == "error" and not role and "error" in holder):
         return "error"
+    return _role_by_amount(field, holder)
+
+
+def _role_by_amount(field: Field, holder: dict[Any, Any]) -> str:
+    """`"hits": 12` counts rows, and so does `userCount` beside a list of users. `"total": 9.99` does not."""
+    _, name, role, value, parent = field
     if name in _COUNTS and type(value) is int:
         return "total"
+    if role == "counter" and type(value) is int:
+        lists = {meaning(key)[0].removesuffix("s") for key, rows in holder.items() if isinstance(rows, list) and rows}
+        role = role if lists.isdisjoint(_COUNT_OF.findall(name)) else "total"
     if (role == "total" and isinstance(value, float)) or (role == "counter" and is_set(value)):
         return ""
     return "done" if parent == "exhaustive" else role
 
 
-def _is_record(entries: list[tuple[Any, str, str, Any]]) -> bool:
+def _is_record(fields: list[Field]) -> bool:
     """Whether an object is a thing with an identity or a history. What it says of errors is then about that thing."""
-    names = {name for _, name, _, _ in entries}
-    given = [(name, role, value) for _, name, role, value in entries if not isinstance(value, list)]
-    marks = {name for name, role, value in given if role in ("id", "time") and value is not None and value != ""}
-    marks -= {name for name, _, value in given if name == "id" and value == 0}  # It stands for "no record".
-    if any(role == "status" and str(value).lower() in _BAD_ENDS for _, role, value in given):
-        marks.update(filter(words.WORK.fullmatch, names))
-    roles = {role for _, _, role, _ in entries}
+    names, roles = {field.name for field in fields}, {field.role for field in fields}
+    given = [field for field in fields if not isinstance(field.value, list)]
+    marks = _marks_of_identity(given, names)
     is_page = "total" in roles and not roles.isdisjoint(("offset", "page"))
     is_call = marks == {"id"} and (names == {"id", "result", "error"} or {"stats", "warnings"} <= names)
     is_timed = "results" in names and "id" not in roles
-    is_listing = len(given) < len(entries) and (is_page or is_timed)
+    is_listing = len(given) < len(fields) and (is_page or is_timed)
     return bool(marks) and not (is_call or is_listing) and names.isdisjoint(_ONLY_IN_ENVELOPES)
 
 
-def _is_one_result_set(value: Any) -> bool:
+def _marks_of_identity(given: list[Field], names: set[str]) -> set[str]:
+    marks = {f.name for f in given if f.role in ("id", "time") and f.value not in (None, "")}
+    marks -= {f.name for f in given if f.name == "id" and f.value == 0}  # It stands for "no record".
+    if any(f.role == "status" and str(f.value).lower() in _BAD_ENDS for f in given):
+        marks.update(filter(words.WORK.fullmatch, names))
+    return marks
+
+
+def _only_result_set(field: Field) -> dict[Any, Any] | None:
     """Databases answer with a list that has an envelope for each statement."""
-    if not isinstance(value, list) or len(value) != 1 or not isinstance(value[0], dict):
-        return False
-    entries = [(key, *meaning(key), item) for key, item in value[0].items() if key != "name"]
-    names = {name for _, name, _, _ in entries}
-    has_rows = any(role == "rows" and (item is None or isinstance(item, list)) for _, _, role, item in entries)
+    match field:
+        case Field(name="result" | "results" | "tables", value=list([dict(only)])):
+            inner = {key: item for key, item in only.items() if key != "name"}
+            if _is_result_set(fields_in(inner)):
+                return inner if len(inner) > 1 else inner | {"rows": []}
+    return None
+
+
+def _is_result_set(fields: list[Field]) -> bool:
+    names = {field.name for field in fields}
+    has_rows = any(field.role == "rows" and isinstance(field.value, list | None) for field in fields)
     is_framed = not names.isdisjoint(("columns", "meta", "nbhits", "found", "nextcursor"))
     is_statement = "statementid" in names and names <= {"statementid", "series", "error", "partial"}
-    return is_statement or (has_rows and is_framed and not _is_record(entries))
+    return is_statement or (has_rows and is_framed and not _is_record(fields))
 
 
-def _is_page_header(value: Any) -> bool:
-    return isinstance(value, dict) and {"page", "total"} <= {meaning(key)[1] for key in value}
+def _is_header_and_rows(tree: Any) -> bool:
+    is_pair = isinstance(tree, list) and [isinstance(item, dict) for item in tree[:3]] == [True, False]
+    return is_pair and {"page", "total"} <= {field.role for field in fields_in(tree[0])}

@@ -2,39 +2,45 @@
 
 from __future__ import annotations
 
+from re import Pattern
 from typing import Any
 
 from toolsdk._data.plain import brief, shorten
 from toolsdk._data.secrets import mask_text
-from toolsdk._replies import words
+from toolsdk._replies import phrases
+from toolsdk._replies.phrases import leaves, prose, wording_of
 from toolsdk._replies.reply import Reply
-from toolsdk._replies.statuses import NAMED_STATUSES, code_of, is_refusal
+from toolsdk._replies.statuses import WELL_KNOWN, code_of, was_not_applied
 from toolsdk._replies.waits import asked_wait
-from toolsdk._replies.wording import leaves, prose, wording_of
 from toolsdk._replies.words import flag, meaning, number, spaced
 from toolsdk._results.codes import Code
 from toolsdk._results.variants import Error
 
 _BAD_RPC_CALL = {-32700, -32600, -32602}
+_BY_WORDING: dict[Pattern[str], Code] = {
+    phrases.INVALID: "invalid_arguments",
+    phrases.TIMED_OUT: "timeout",
+    phrases.PASSING: "unavailable",
+}
 
 
 def failure(reply: Reply, report: Any, code: Code | None = None, *, problem: str = "") -> Error:
     """`report` is the part of the body that tells of the failure. `problem` is our own sentence about it."""
     pairs = leaves(report)
     said = dict(reversed(pairs))
-    status = reply.status or 200
     wording = f"{spaced(reply.headers.get('x-amzn-errortype', ''))} {wording_of(report)}".strip()
-    asked = asked_wait(reply.headers, said, throttled=False)
-    code = code or _code(reply, wording, pairs, asked_to_wait=asked is not None)
-    if code == "rate_limited":
-        asked = asked_wait(reply.headers, said, throttled=True)
-    refused = is_refusal(status) and not reply.redirected
+    status = reply.status or 200
+    if reply.form == "html" and status >= 400:  # A page has too many words to go by.
+        wording = ""
+    asked = asked_wait(reply.headers, said, throttled=False) is not None
+    spent = any("remaining" in name and "limit" in name and value == "0" for name, value in reply.headers.items())
+    code = code or _limit_code(status, wording, asked, spent) or _fault_code(status, wording, pairs)
     return Error(
         code,
         describe(reply, report, problem),
         retryable=_stated_retry(reply, said),
-        maybe_applied=not reply.reading and not refused and (reply.redirected or status not in (307, 308)),
-        retry_after=asked,
+        maybe_applied=not reply.reading and (reply.redirected or not was_not_applied(status)),
+        retry_after=asked_wait(reply.headers, said, throttled=code == "rate_limited"),
     )
 
 
@@ -51,41 +57,41 @@ def describe(reply: Reply, report: Any, problem: str = "") -> str:
     return ": ".join(part for part in (request if reply.status else "", problem, quoted.strip()) if part)
 
 
-def _code(reply: Reply, wording: str, pairs: list[tuple[str, Any]], *, asked_to_wait: bool) -> Code:
-    status = reply.status or 200
-    codes = [number(value) or 0 for name, value in pairs if meaning(name)[1] in ("code", "status", "error")]
-    spent = any("remaining" in name and "limit" in name and value == "0" for name, value in reply.headers.items())
-    if reply.form == "html" and status >= 400:  # A page has too many words to go by.
-        wording = ""
-    limited = status == 429 or words.THROTTLED.search(wording)
+def _limit_code(status: int, wording: str, asked_to_wait: bool, spent: bool) -> Code | None:
+    """The code for a request that was held back: by a quota, by its own earlier try or by a rate limit."""
+    limited = status == 429 or phrases.THROTTLED.search(wording)
     # A throttled caller is often pointed to the billing page too, but waiting will do.
-    passes = asked_to_wait or spent or words.PER_MINUTE.search(wording)
-    if (limited or status < 400) and words.OUT_OF_CREDIT.search(wording) and not passes:
+    passes = asked_to_wait or spent or phrases.PER_MINUTE.search(wording)
+    if (limited or status < 400) and phrases.OUT_OF_CREDIT.search(wording) and not passes:
         return "budget_exceeded"
-    if status in (409, 423) and not limited and (asked_to_wait or words.STILL_RUNNING.search(wording)):
+    if limited:
+        return None if status in (401, 404, 413, 422) else "rate_limited"
+    if status in (409, 423) and (asked_to_wait or phrases.STILL_RUNNING.search(wording)):
         return "in_progress"
     paused = (status == 403 and spent) or (asked_to_wait and status in (200, 400, 403, 418))
-    if paused or (limited and status not in (401, 404, 413, 422)):
-        return "rate_limited"
-    if status <= 400 and words.NOT_ALLOWED.search(wording):
+    return "rate_limited" if paused else None
+
+
+def _fault_code(status: int, wording: str, pairs: list[tuple[str, Any]]) -> Code:
+    """The status decides, unless the body is more exact."""
+    if status <= 400 and phrases.NOT_ALLOWED.search(wording):
         return "unauthorized"
     if status == 400 and wording.startswith("request timeout"):
         return "timeout"
-    if status == 500 and any(
-        words.CLIENT_FAULT.search(spaced(str(v))) for k, v in pairs if k in ("faultcode", "value")
-    ):
+    soap_codes = (spaced(str(value)) for name, value in pairs if name in ("faultcode", "value"))
+    if status == 500 and any(map(phrases.CLIENT_FAULT.search, soap_codes)):
         return "rejected"
-    if _BAD_RPC_CALL.intersection(codes):
+    numbers = [number(value) or 0 for name, value in pairs if meaning(name)[1] in ("code", "status", "error")]
+    if _BAD_RPC_CALL.intersection(numbers):
         return "invalid_arguments"
-    if status < 400:  # Only inside a success does a number in the body stand for the status.
-        status = next((code for code in codes if code in NAMED_STATUSES or code in (404, 500, 502, 503)), status)
-    if status >= 400:
-        return code_of(status)
-    if words.INVALID.search(wording):
-        return "invalid_arguments"
-    if words.TIMED_OUT.search(wording):
-        return "timeout"
-    return "unavailable" if words.PASSING.search(wording) else "rejected"
+    return code_of(status) if status >= 400 else _code_inside_success(numbers, wording)
+
+
+def _code_inside_success(numbers: list[int], wording: str) -> Code:
+    """Only inside a success does a number in the body stand for the status."""
+    stated = [code_of(status) for status in numbers if status in WELL_KNOWN]
+    worded = [code for pattern, code in _BY_WORDING.items() if pattern.search(wording)]
+    return next(iter(stated + worded), "rejected")
 
 
 def _stated_retry(reply: Reply, said: dict[str, Any]) -> bool | None:

@@ -9,6 +9,7 @@ from enum import IntEnum
 class Strength(IntEnum):
     """How surely a value reports that the call failed. A write is not done at any strength."""
 
+    NONE = 0
     FAINT = 1
     """From a read it is data, such as a line of a log or the record of a failed job."""
     LIKELY = 2
@@ -16,15 +17,16 @@ class Strength(IntEnum):
     SURE = 3
 
 
-_ERROR = (
-    r"(?:error|erreur|erro|errore|eroare|fehler|fout|fel|fejl|feil|virhe|błąd|chyba|hiba|hata|lỗi|kesalahan|ralat"
-    r"|ошибка|помилка|грешка|σφάλμα|خطأ|خطا|שגיאה|त्रुटि|ข้อผิดพลาด|错误|錯誤|出错|エラー|오류|에러)"
+_ERROR_WORDS = (
+    "error erreur erro errore eroare fehler fout fel fejl feil virhe błąd chyba hiba hata lỗi kesalahan ralat "
+    "ошибка помилка грешка σφάλμα خطأ خطا שגיאה त्रुटि ข้อผิดพลาด 错误 錯誤 出错 エラー 오류 에러"
 )
+_ERROR = f"(?:{'|'.join(_ERROR_WORDS.split())})"
 # A word for error counts only if a reason follows it. "Standard error: 0.03" is a measurement.
 _MEASUREMENT = r"[±+-]?(?:\d*\.\d+|\d+ ?%)[^ ]*(?: \w+)?$|(?:0|none)\W*$"
 _CODE = r" ?\(?[\w-]*\d\)?| ?[(\[][\w .-]{1,40}[)\]]"
 _REASON = rf"(?:{_CODE})? ?(?:[:：!]| [-–—] )\s*+(?!{_MEASUREMENT})(?=\S)"
-_DECORATION = re.compile(r"[\W_]{0,12}")
+_DECORATION = re.compile(r"^[\W_]{1,12}")
 _LABELLED = re.compile(rf"{_ERROR}[\]*_>]*{_REASON}|{_ERROR}[\]>] ?\S", re.I)
 _QUALIFIED = re.compile(
     # Not "Last error: …" or "Fixed error: …", which tell of some other failure.
@@ -89,13 +91,11 @@ _NONE_FOUND = re.compile(
     re.I,
 )
 # Any ASCII text that one of the patterns above matches has one of these words, or "err" or "exception" inside a word.
-TELLING_WORDS = (
-    *("fehler", "fout", "fel", "fejl", "feil", "virhe", "chyba", "hiba", "hata", "kesalahan", "ralat", "eroare"),
-    *("failed", "failure", "fail", "fatal", "fehlgeschlagen", "wrong", "unable", "unsuccessful", "impossible"),
-    *("not", "cannot", "t", "couldnt", "couldnot", "wasnt", "wasnot", "timed", "timeout", "timedout", "time"),
-    *("denied", "refused", "reset", "declined", "insufficient", "invalid", "unauthorized", "unauthorised", "forbidden"),
-    *("bad", "many", "unavailable", "http", "rate", "api", "traceback", "false", "exit", "exited", "null"),
-    *("no", "zero", "0", "nothing", "keine", "sin", "nenhum", "nessun", "geen"),
+TELLING_WORDS = _ERROR_WORDS + (
+    " failed failure fail fatal fehlgeschlagen wrong unable unsuccessful impossible not cannot t"
+    " couldnt couldnot wasnt wasnot timed timeout timedout time denied refused reset declined"
+    " insufficient invalid unauthorized unauthorised forbidden bad many unavailable http rate api"
+    " traceback false exit exited null no zero 0 nothing keine sin nenhum nessun geen"
 )
 _CUT_MARK = re.compile(
     r"\b(?:content|output|results?|response) (?:\w+ ){0,5}(?:truncated|too long)\b|[\[(<]\W{0,4}truncated\b", re.I
@@ -103,27 +103,32 @@ _CUT_MARK = re.compile(
 _LONGEST_LINE = 300  # Only this much is read, so a text of any length takes the same time.
 
 
-def failure_in_text(text: str) -> Strength | None:
-    """It goes by how the first line starts."""
+def failure_in_text(text: str) -> Strength:
+    """How the first line starts decides, and the shape of the whole text can weaken that."""
     head = text[: 4 * _LONGEST_LINE].lstrip()[:_LONGEST_LINE].partition("\n")[0].rstrip()
-    line = head[_DECORATION.match(head).end() :]  # type: ignore[union-attr]
-    if _LABELLED.match(line):
-        # Capitals and brackets mark the level of a line in a log.
-        strength = Strength.FAINT if line.startswith("ERROR") or head.startswith("[") else Strength.SURE
-    elif _QUALIFIED.match(line) or _SENTENCE.match(line):
-        strength = Strength.FAINT if line.startswith("ERROR") else Strength.SURE
-    elif _COMPLAINT.match(line) or head.startswith("❌"):
-        strength = Strength.LIKELY
-    elif _BAD_END.match(line) or line.startswith("ERROR ") or (head.startswith("[") and line.startswith("ERROR")):
-        strength = Strength.FAINT
-    else:
-        return None
-    if text.endswith("\n"):  # Files and the output of commands end this way, and a tool's own sentences do not.
-        return Strength.FAINT
-    if "\n" not in text.lstrip() or _ASKS_TO_RETRY.search(last := text[-100:].rpartition("\n")[2]):
+    strength = _failure_in_line(head)
+    # Files and the output of commands end with a newline, and a tool's own sentences do not.
+    if not strength or text.endswith("\n"):
+        return min(strength, Strength.FAINT)
+    last = text[-100:].rpartition("\n")[2]
+    if "\n" not in text.lstrip() or _ASKS_TO_RETRY.search(last):
         return strength
     # Several lines may be one long message or a log. Only a log goes on to say that things went well after all.
     return Strength.FAINT if _ENDS_WELL.search(last) else min(strength, Strength.LIKELY)
+
+
+def _failure_in_line(head: str) -> Strength:
+    line = _DECORATION.sub("", head)
+    # Capitals and brackets mark the level of a line in a log.
+    shouts, bracketed = line.startswith("ERROR"), head.startswith("[")
+    if _LABELLED.match(line):
+        return Strength.FAINT if shouts or bracketed else Strength.SURE
+    if _QUALIFIED.match(line) or _SENTENCE.match(line):
+        return Strength.FAINT if shouts else Strength.SURE
+    if _COMPLAINT.match(line) or head.startswith("❌"):
+        return Strength.LIKELY
+    is_logged = line.startswith("ERROR ") or (shouts and bracketed)
+    return Strength.FAINT if is_logged or _BAD_END.match(line) else Strength.NONE
 
 
 def says_none_found(text: str) -> bool:

@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from toolsdk._data.objects import fields_of, keeps_fields_in_dict
-from toolsdk._replies import words
+from toolsdk._replies import phrases
 from toolsdk._replies.lines import Strength, failure_in_text
+from toolsdk._replies.phrases import leaves, reports_error
 from toolsdk._replies.statuses import is_failure
-from toolsdk._replies.wording import leaves, reports_error
-from toolsdk._replies.words import flag, meaning, number, spaced
+from toolsdk._replies.words import Field, fields_in, flag, meaning, number, spaced
 
 Arguments = Mapping[str, Any]
 
@@ -45,31 +45,29 @@ _CONTEXT = re.compile(
 )
 
 
-class Field(NamedTuple):
-    key: Any
-    name: str
-    role: str
-    value: Any
-
-
 class Report(NamedTuple):
     strength: Strength
-    said: Any
+    said: Any = None
     """The signs of failure and their messages, without the data beside them."""
     status: int | None = None
     """The 4xx or 5xx status that it gives."""
 
 
-def read_report(value: Any, arguments: Arguments) -> Report | None:
+_NO_REPORT = Report(Strength.NONE)
+
+
+def read_report(value: Any, arguments: Arguments) -> Report:
     """The failure that an unwrapped value reports. What only echoes one of the call's `arguments` does not count."""
     if isinstance(value, str):
         strength = failure_in_text(value)
-        return None if strength is None or _starts_with_echo(value, arguments) else Report(strength, value)
-    if isinstance(value, dict):
-        return _read_fields(value, arguments) if any(map(_may_tell, value)) else None
-    if type(value) is tuple and len(value) == 2:  # Pairs such as `(False, "no stock")` and `({"error": …}, 400)`.
-        return Report(Strength.FAINT, value) if value[0] is False else _read_pair(*value, arguments)
-    return Report(Strength.FAINT, value) if value is False else None
+        return Report(strength, value) if strength and not _starts_with_echo(value, arguments) else _NO_REPORT
+    # A tool may return a pair such as `({"error": …}, 400)` or `(False, "no stock")`.
+    first, status = value if type(value) is tuple and len(value) == 2 else (value, None)
+    if isinstance(first, dict) and type(status) is int and is_failure(status):
+        value = first | {"status": status}
+    if isinstance(value, dict) and _raises_alarm(value):
+        return _read_fields(value, arguments)
+    return Report(Strength.FAINT, value) if first is False else _NO_REPORT
 
 
 def without_echoes(data: dict[Any, Any], arguments: Arguments) -> dict[Any, Any]:
@@ -86,38 +84,32 @@ def belongs_to_a_report(name: str) -> bool:
     return is_named or bool(_EXPLANATION.fullmatch(name) or _CONTEXT.fullmatch(name))
 
 
-def _read_pair(body: Any, status: Any, arguments: Arguments) -> Report | None:
-    is_reply = isinstance(body, dict) and type(status) is int and is_failure(status)
-    return _read_fields(body | {"status": status}, arguments) if is_reply else None
+def _raises_alarm(data: dict[Any, Any]) -> bool:
+    telling = [Field(key, *meaning(key), data[key]) for key in filter(_may_tell, data)]
+    return any(_sign(field) or field.role == "message" for field in telling) and not _says_it_worked(telling)
 
 
-def _read_fields(data: dict[Any, Any], arguments: Arguments) -> Report | None:
-    telling = [Field(key, *meaning(key), value) for key, value in data.items() if _may_tell(key)]
-    if not any(_sign(field) or field.role == "message" for field in telling) or _says_it_worked(telling):
-        return None
+def _read_fields(data: dict[Any, Any], arguments: Arguments) -> Report:
+    """Sort the fields into signs of failure, the reasons given for it, and the rest, and weigh them."""
     if "jsonrpc" in data:  # Its id only repeats the request's.
         arguments = {**arguments, "id": data.get("id")}
-    fields = [Field(key, *meaning(key), value) for key, value in without_echoes(data, arguments).items()]
-    signs = [field for field in fields if _sign(field)]
+    fields = fields_in(without_echoes(data, arguments))
+    signs = list(filter(_sign, fields))
     filled = [field for field in fields if not _is_blank(field.value)]
     reasons = [field for field in filled if _is_reason(field, signs)]
     if not reasons:  # A bare `code` may be any number, so it takes a reason to make it a status.
         signs = [sign for sign in signs if sign.name != "code"]
-    told = {field.key for field in (*signs, *reasons)}
+    told = {field.key: field for field in signs + reasons}
     rest = [field for field in filled if field.key not in told and not _is_context(field)]
-    said = {
-        field.key: field.value for field in (*signs, *reasons) if field.role in ("message", "error") or _sign(field)
-    }
-    if signs:
-        strength = min(_weigh(signs, reasons, rest, has_blanks=len(filled) < len(fields)), _ceiling(signs))
-        return Report(strength, said, _status_in(signs))
-    if not rest:
-        return _read_message(reasons, said)
-    return Report(Strength.FAINT, said) if reasons and all(map(_is_turned_down, rest)) else None
+    said = {key: field.value for key, field in told.items() if field.role in ("message", "error") or _sign(field)}
+    if not signs:
+        return Report(_weigh_reasons(reasons, rest), said)
+    strength = _weigh_signs(signs, reasons, rest, has_blanks=len(filled) < len(fields))
+    return Report(min(strength, _ceiling(signs)), said, _status_in(signs))
 
 
 def _status_in(signs: list[Field]) -> int | None:
-    return next((status for sign in signs if is_failure(status := number(sign.value))), None)
+    return next((sign.amount for sign in signs if is_failure(sign.amount)), None)
 
 
 def _is_turned_down(field: Field) -> bool:
@@ -129,32 +121,36 @@ def _ceiling(signs: list[Field]) -> Strength:
     """The strongest sign counts. But `"status": "failed"` makes the whole a job's record, whatever stands beside it."""
     if any(sign.role == "status" and _sign(sign) is Strength.FAINT for sign in signs):
         return Strength.FAINT
-    return max(_sign(sign) or Strength.FAINT for sign in signs)
+    return max(map(_sign, signs))
 
 
-def _weigh(signs: list[Field], reasons: list[Field], rest: list[Field], *, has_blanks: bool) -> Strength:
+def _weigh_signs(signs: list[Field], reasons: list[Field], rest: list[Field], *, has_blanks: bool) -> Strength:
     """How surely these signs speak of the call itself, given the reasons and the `rest` of the data beside them."""
-    names = {sign.name for sign in signs}
+    names, roles = {sign.name for sign in signs}, {sign.role for sign in signs}
     if "iserror" in names and reasons:
         return Strength.SURE
     if not rest:
-        # By themselves, `{"ok": false}` and `{"status": 404}` may be the answer to a check.
-        is_verdict = all(sign.name == "ok" or number(sign.value) for sign in signs if sign.role != "error")
-        if reasons or any(sign.role == "error" for sign in signs) or (has_blanks and not is_verdict):
-            return Strength.SURE
-        return Strength.FAINT if is_verdict and names.isdisjoint(_EXIT_CODES) else Strength.LIKELY
-    says_no = any(sign.role == "ok" for sign in signs)
-    if says_no and any(sign.role == "error" for sign in signs):
+        return Strength.SURE if reasons or "error" in roles else _weigh_bare(signs, has_blanks)
+    if {"ok", "error"} <= roles:
         return Strength.LIKELY if any(field.role in ("id", "time") for field in rest) else Strength.SURE
     return Strength.LIKELY if "success" in names and reasons else Strength.FAINT
 
 
-def _read_message(reasons: list[Field], said: dict[Any, Any]) -> Report | None:
+def _weigh_bare(signs: list[Field], has_blanks: bool) -> Strength:
+    """By themselves, `{"ok": false}` and `{"status": 404}` may be the answer to a check."""
+    if all(sign.name == "ok" or sign.amount for sign in signs):
+        return Strength.LIKELY if any(sign.name in _EXIT_CODES for sign in signs) else Strength.FAINT
+    return Strength.SURE if has_blanks else Strength.LIKELY
+
+
+def _weigh_reasons(reasons: list[Field], rest: list[Field]) -> Strength:
     """With no sign beside it, a message that complains may as well be one that a person wrote."""
+    if rest:
+        return Strength.FAINT if reasons and all(map(_is_turned_down, rest)) else Strength.NONE
     for text in (field.value for field in reasons if field.role == "message" and isinstance(field.value, str)):
-        if (strength := failure_in_text(text)) or words.COMPLAINT.match(spaced(text)):
-            return Report(min(strength or Strength.LIKELY, Strength.LIKELY), said)
-    return None
+        if (strength := failure_in_text(text)) or phrases.COMPLAINT.match(spaced(text)):
+            return min(strength or Strength.LIKELY, Strength.LIKELY)
+    return Strength.NONE
 
 
 @lru_cache(maxsize=4096)
@@ -164,48 +160,48 @@ def _may_tell(key: Any) -> bool:
     return is_named or role in ("error", "ok", "notok", "status", "code", "message")
 
 
-def _sign(field: Field) -> Strength | None:
-    _, name, role, value = field
+def _sign(field: Field) -> Strength:
+    _, name, role, value, _ = field
     if not isinstance(value, str | int | dict | list | BaseException):
-        return Strength.SURE if role == "error" and _is_error_object(value) else None
+        return Strength.SURE if role == "error" and _is_error_object(value) else Strength.NONE
     if name in _EXIT_CODES:
-        return Strength.SURE if number(value) else None
+        return Strength.SURE if number(value) else Strength.NONE
     if name in _FAILURE_DETAILS:
-        return Strength.FAINT if value else None
+        return Strength.FAINT if value else Strength.NONE
     if role == "error":
         return _error_sign(name, value)
     if role in ("ok", "notok"):
-        return Strength.SURE if flag(value) is (role == "notok") else None
+        return Strength.SURE if flag(value) is (role == "notok") else Strength.NONE
     if role in ("status", "code") and is_failure(number(value)):
         return Strength.SURE
     if role == "status" and value is False:
         return Strength.LIKELY
-    return _word_sign(name, value[:60]) if isinstance(value, str) and (role == "status" or name in _LABELS) else None
+    is_word = isinstance(value, str) and (role == "status" or name in _LABELS)
+    return _word_sign(name, field.value[:60]) if is_word else Strength.NONE
 
 
-def _error_sign(name: str, value: Any) -> Strength | None:
+def _error_sign(name: str, value: Any) -> Strength:
     if not reports_error(name, value):
-        return None
+        return Strength.NONE
     if not isinstance(value, list):
         return Strength.SURE
     # A list of errors is also what a linter or a validator answers with.
-    if isinstance(value[0], dict):
-        entries = [Field(key, *meaning(key), item) for key, item in value[0].items()]
-        is_about_call = all(_is_context(entry) or _may_tell(entry.key) or entry.name == "title" for entry in entries)
-        return Strength.SURE if is_about_call else Strength.FAINT
-    return Strength.LIKELY
+    if not isinstance(value[0], dict):
+        return Strength.LIKELY
+    is_about_call = all(_is_context(f) or _may_tell(f.key) or f.name == "title" for f in fields_in(value[0]))
+    return Strength.SURE if is_about_call else Strength.FAINT
 
 
 @lru_cache(maxsize=1024)
-def _word_sign(name: str, value: str) -> Strength | None:
+def _word_sign(name: str, value: str) -> Strength:
     word = spaced(value)
-    if name in _LABELS:
-        return Strength.SURE if word == "error" else Strength.FAINT if name == "result" and word == "failed" else None
-    if words.REFUSED.fullmatch(word) and word != "denied":  # To deny a claim may be just what the tool is for.
+    if name in _LABELS and word != "error":
+        return Strength.FAINT if (name, word) == ("result", "failed") else Strength.NONE
+    if phrases.REFUSED.fullmatch(word) and word != "denied":  # To deny a claim may be just what the tool is for.
         return Strength.FAINT if name.endswith("state") else Strength.SURE
-    if word.endswith("failed"):
-        return Strength.FAINT if _BAD_END.fullmatch(word) else None
-    return Strength.LIKELY if _BAD_END.fullmatch(word) else None
+    if not _BAD_END.fullmatch(word):
+        return Strength.NONE
+    return Strength.FAINT if word.endswith("failed") else Strength.LIKELY
 
 
 def _says_it_worked(fields: list[Field]) -> bool:
@@ -230,7 +226,7 @@ def _is_reason(field: Field, signs: list[Field]) -> bool:
 
 def _is_context(field: Field) -> bool:
     if field.role == "status":
-        return is_failure(number(field.value)) or bool(words.TROUBLE.search(spaced(str(field.value))))
+        return is_failure(field.amount) or bool(phrases.TROUBLE.search(field.word))
     if field.role in ("error", "notok", "code", "message", "warning", "meta") or field.name in _EXIT_CODES:
         return True
     return type(field.value) is not bool and _CONTEXT.fullmatch(field.name) is not None
@@ -243,9 +239,8 @@ def _is_error_object(value: Any) -> bool:
 
 def _is_blank(value: Any) -> bool:
     if isinstance(value, dict):
-        return len(value) < 10 and all(
-            item is None or (type(item) in (str, int, list) and not item) for item in value.values()
-        )
+        blanks = (item is None or (type(item) in (str, int, list) and not item) for item in value.values())
+        return len(value) < 10 and all(blanks)
     return value is None or (isinstance(value, str | bytes | list | tuple) and not value)
 
 

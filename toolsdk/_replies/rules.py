@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
 from toolsdk._data.plain import brief
-from toolsdk._replies import gaps, words
+from toolsdk._replies import gaps, phrases
 from toolsdk._replies.decode import MAX_BYTES
 from toolsdk._replies.envelope import Envelope
 from toolsdk._replies.failure import describe, failure
 from toolsdk._replies.lines import Strength, failure_in_text
+from toolsdk._replies.phrases import is_complaint, is_fine, is_no_match, prose, reports_error, wording_of
 from toolsdk._replies.reply import Reply
 from toolsdk._replies.reports import read_report
 from toolsdk._replies.statuses import GRPC_STATUSES, code_of, is_failure
-from toolsdk._replies.wording import is_complaint, is_fine, is_no_match, prose, reports_error, wording_of
-from toolsdk._replies.words import flag, is_set, meaning, number, spaced
+from toolsdk._replies.words import Field, fields_in, flag, is_set, meaning, number, spaced
 from toolsdk._results.codes import Code
-from toolsdk._results.variants import AnyResult, Empty, Found
-
-Rule = Callable[[Envelope], "AnyResult | None"]
+from toolsdk._results.variants import AnyResult, Empty, Error, Found
 
 _TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.I)
 _PASSWORD_BOX = re.compile(
@@ -32,6 +30,7 @@ _FAILURE_TITLE = re.compile(
 )
 _OUTCOME_ROLES = ("error", "ok", "status", "code", "message", "meta", "aside")
 _OUTCOME_NAMES = re.compile(r"\w*id|index|key|body|\w*headers|result|details|email|to")
+_HARMLESS = (phrases.SUCCESS, phrases.NONE_FOUND, phrases.PENDING, phrases.PARTLY)
 _DATA_LINE = re.compile(r"\bdata: ?\S")
 _STATUS_LINE = re.compile(r"(?:HTTP/\S+ )?([1-5]\d\d)\b")
 
@@ -39,14 +38,26 @@ _STATUS_LINE = re.compile(r"(?:HTTP/\S+ )?([1-5]\d\d)\b")
 def judge(reply: Reply, tree: Any) -> tuple[str, AnyResult]:
     """The name of the rule that decided, and its result."""
     seen = Envelope(reply, tree)
-    for name, rule in RULES.items():
+    for name, rule in _RULES.items():
         if (result := rule(seen)) is not None:
             return name, result
-    return "data", Found(reply.body)
+    for name, evidence in gaps.gaps_in(seen):  # With a gap, data is partial and no rows prove nothing.
+        if seen.no_rows:
+            return name, _unproven(reply, f"No rows came back. {evidence}")
+        return name, Found(reply.body, partial=True, note=evidence)
+    if not seen.no_rows:
+        return "data", Found(reply.body)
+    if reply.status is None and not seen.tree:
+        return "no-rows", _unproven(reply, "The tool returned nothing, and did not say why.")
+    return "no-rows", Empty("The service answered with no rows.", reply.scope)
 
 
 def _unproven(reply: Reply, reason: str) -> Empty:
     return Empty(reason, reply.scope, conclusive=False)
+
+
+def _failure_if(has_failed: object, seen: Envelope) -> Error | None:
+    return failure(seen.reply, seen.tree) if has_failed else None
 
 
 def lost_method(seen: Envelope) -> AnyResult | None:
@@ -58,14 +69,13 @@ def lost_method(seen: Envelope) -> AnyResult | None:
 
 def not_found(seen: Envelope) -> AnyResult | None:
     reply = seen.reply
-    if reply.status not in (404, 410) or not reply.reading or words.WRONG_ROUTE.search(wording_of(seen.tree)):
+    if reply.status not in (404, 410) or not reply.reading or phrases.WRONG_ROUTE.search(wording_of(seen.tree)):
         return None
     return _unproven(reply, describe(reply, seen.tree, "Not found, or the address is wrong, or it is hidden"))
 
 
 def error_status(seen: Envelope) -> AnyResult | None:
-    status = seen.reply.status
-    return None if status is None or status < 400 else failure(seen.reply, seen.tree)
+    return _failure_if((seen.reply.status or 0) >= 400, seen)
 
 
 def redirect(seen: Envelope) -> AnyResult | None:
@@ -75,7 +85,7 @@ def redirect(seen: Envelope) -> AnyResult | None:
     if reply.status == 304:
         return Found(reply.body, note="Not modified: the copy that the caller holds is current.")
     target = reply.headers.get("location", "")
-    code: Code = "unauthorized" if words.SIGN_IN.search(spaced(target.partition("?")[0])) else "rejected"
+    code: Code = "unauthorized" if phrases.SIGN_IN.search(spaced(target.partition("?")[0])) else "rejected"
     return failure(reply, target, code, problem="A redirect that was not followed")
 
 
@@ -112,7 +122,7 @@ def web_page(seen: Envelope) -> AnyResult | None:
     page = seen.reply.body[:50_000]
     title = spaced(found[1] if (found := _TITLE.search(page)) else "")
     brief_page = len(prose(page)) < 1500  # An article may be about signing in, and have a sign-in box.
-    if brief_page and (words.SIGN_IN.search(title) or words.BOT_CHECK.search(title) or _PASSWORD_BOX.search(page)):
+    if brief_page and (phrases.SIGN_IN.search(title) or phrases.BOT_CHECK.search(title) or _PASSWORD_BOX.search(page)):
         return failure(seen.reply, page, "unauthorized", problem="A sign-in or challenge page came instead of data")
     failed = _FAILURE_TITLE.fullmatch(title or spaced(prose(page).partition(":")[0]))
     return failure(seen.reply, page) if brief_page and failed else None
@@ -148,9 +158,8 @@ def multi_status(seen: Envelope) -> AnyResult | None:
         return None
     statuses = list(_statuses(seen.tree, "", 0))
     # A read is told with a 404 which of the properties that it asked for are not set.
-    failed = [
-        s for s, parent in statuses if is_failure(s) and not (seen.reply.reading and (s, parent) == (404, "propstat"))
-    ]
+    unset = (404, "propstat") if seen.reply.reading else None
+    failed = [status for status, parent in statuses if is_failure(status) and (status, parent) != unset]
     if not failed:
         return None
     if len(failed) == len(statuses):
@@ -171,8 +180,7 @@ def report(seen: Envelope) -> AnyResult | None:
     """A body that holds nothing but a failure, as a tool's return would be read."""
     if not isinstance(seen.tree, dict) or seen.is_paged or seen.records or _only_says_none(seen):
         return None
-    found = read_report(seen.tree, {})
-    return failure(seen.reply, seen.tree) if found is not None and found.strength is Strength.SURE else None
+    return _failure_if(read_report(seen.tree, {}).strength is Strength.SURE, seen)
 
 
 def fhir(seen: Envelope) -> AnyResult | None:
@@ -201,88 +209,98 @@ def batch(seen: Envelope) -> AnyResult | None:
     refusals = [f.value for f in seen.find("failed") if isinstance(f.value, list) and not f.parent and not reading]
     if refusals and not (seen.has_payload or seen.unknown):
         return failure(reply, refusals[0])
-    items = [item for rows in seen.rows for item in rows.value[:1000]]
-    judged = items and not (seen.is_paged or seen.records) and (not reading or _is_outcome(items[0], reading))
-    outcomes = (item for item in map(_unwrapped, items if judged else []) if _is_outcome(item, reading))
-    failed = list(filter(_has_failed, outcomes))
+    failed = _failed_outcomes(seen, reading)
     if failed and len(failed) == sum(len(rows.value) for rows in seen.rows):
         return failure(reply, failed)
     some = failed or refusals
     return Found(reply.body, partial=True, note=f"Some items failed, such as {brief(some[0], 300)}.") if some else None
 
 
+def _failed_outcomes(seen: Envelope, reading: bool) -> list[Any]:
+    items = [item for rows in seen.rows for item in rows.value[:1000]]
+    if not items or seen.is_paged or seen.records or (reading and not _is_outcome(items[0], reading)):
+        return []
+    return [item for item in map(_unwrapped, items) if _is_outcome(item, reading) and _has_failed(item)]
+
+
 def failure_flag(seen: Envelope) -> AnyResult | None:
     """`"ok": false`, `"isError": true`."""
-    failed = [f for f in seen.fields["ok"] if flag(f.value) is False]
-    failed += [f for f in seen.fields["notok"] if flag(f.value)]
+    failed = [f for f in seen["ok"] if flag(f.value) is False]
+    failed += [f for f in seen["notok"] if flag(f.value)]
     plain = seen.find("error", "message") or len(seen.unknown) < 2 or seen.no_rows
     if failed and plain and not (failed[0].parent and seen.says_ok):
         return failure(seen.reply, seen.tree)
     # A write's refusal may carry the id of what it refused.
     refused = seen.records == [""] and not seen.reply.reading and "id" in seen.tree and _is_outcome(seen.tree, False)
-    return failure(seen.reply, seen.tree) if refused and _has_failed(seen.tree) else None
+    return _failure_if(refused and _has_failed(seen.tree), seen)
 
 
 def failure_status(seen: Envelope) -> AnyResult | None:
     """`"status": "error"`. The word "failed" is also the state of a job, so it counts only with little beside it."""
-    for field in seen.fields["status"] + seen.fields["code"]:
-        if not isinstance(field.value, str) or (field.parent and seen.says_ok):
-            continue
-        word = spaced(field.value)
-        of_a_thing = field.parent in ("data", "result") or ((seen.unknown or seen.has_payload) and not seen.no_rows)
-        details = sum(other.parent == field.parent for other in seen.unknown) + (field.name == "state")
-        describes = details >= 2 and (field.parent or not seen.find("error", "message")) and not seen.no_rows
-        if (words.REFUSED.fullmatch(word) and not describes) or (words.FAILED.fullmatch(word) and not of_a_thing):
-            return failure(seen.reply, seen.tree)
-    return None
+    said = [field for field in seen["status", "code"] if isinstance(field.value, str)]
+    return _failure_if(any(_is_failed_status(field, seen) for field in said), seen)
+
+
+def _is_failed_status(field: Field, seen: Envelope) -> bool:
+    if field.parent and seen.says_ok:
+        return False
+    of_a_thing = field.parent in ("data", "result") or ((seen.unknown or seen.has_payload) and not seen.no_rows)
+    details = sum(other.parent == field.parent for other in seen.unknown) + (field.name == "state")
+    describes = details >= 2 and (field.parent or not seen.find("error", "message")) and not seen.no_rows
+    if phrases.REFUSED.fullmatch(field.word):
+        return not describes
+    return bool(phrases.FAILED.fullmatch(field.word)) and not of_a_thing
 
 
 def error_field(seen: Envelope) -> AnyResult | None:
     """`error`, `errors`, `Fault` and the like. Beside usable data, as in GraphQL, the data is partial."""
-    errors = [field for field in seen.fields["error"] if reports_error(field.name, field.value)]
-    if not errors or (errors[0].parent in ("data", "result") and (seen.says_ok or seen.fields["status"])):
+    reply = seen.reply
+    error = next((field for field in seen["error"] if reports_error(field.name, field.value)), None)
+    if error is None or (error.parent in ("data", "result") and (seen.says_ok or seen["status"])):
         return None
-    if (
-        _only_says_none(seen)
-        and seen.reply.status
-        and seen.reply.reading
-        and not any(f(seen) for f in gaps.GAPS.values())
-    ):
-        return Empty(describe(seen.reply, errors[0].value), seen.reply.scope)
-    if isinstance(errors[0].value, list) and seen.is_paged and not (seen.rows or seen.blanks or seen.records):
-        return None  # A page of a list of errors.
-    if seen.has_payload or any(field.parent and field.parent != errors[0].parent for field in seen.unknown):
-        return Found(seen.reply.body, partial=True, note=f"A part failed: {brief(errors[0].value, 300)}.")
-    states = [spaced(str(field.value)) for field in seen.fields["status"] if field.name != "ack"]
-    of_a_job = seen.unknown and any(map(words.FAILED.fullmatch, states))
-    of_a_record = sum(f.parent == errors[0].parent for f in seen.unexplained) >= 2 and errors[0].value is not True
-    if (of_a_record or of_a_job) and not (seen.no_rows or seen.lacks_named_rows):
-        return None
-    return failure(seen.reply, seen.tree)
+    if _only_says_none(seen) and reply.status and reply.reading and not any(gaps.gaps_in(seen)):
+        return Empty(describe(reply, error.value), reply.scope)
+    if isinstance(error.value, list) and seen.is_paged and not (seen.has_payload or seen.blanks):
+        return None  # It is a page of a list of errors.
+    if seen.has_payload or any(field.parent not in ("", error.parent) for field in seen.unknown):
+        return Found(reply.body, partial=True, note=f"A part failed: {brief(error.value, 300)}.")
+    return _failure_if(not _is_error_of_a_thing(error, seen), seen)
+
+
+def _is_error_of_a_thing(error: Field, seen: Envelope) -> bool:
+    of_a_job = seen.unknown and any(phrases.FAILED.fullmatch(f.word) for f in seen["status"] if f.name != "ack")
+    of_a_record = sum(f.parent == error.parent for f in seen.unexplained) >= 2 and error.value is not True
+    return bool(of_a_record or of_a_job) and not (seen.no_rows or seen.lacks_named_rows)
 
 
 def failure_code(seen: Envelope) -> AnyResult | None:
     """A code or a message with no data beside it: `{"code": 4001, "msg": ...}`, or a problem document."""
     if "problem+" in seen.reply.headers.get("content-type", "").lower():
         return failure(seen.reply, seen.tree)
-    codes = [value for value in seen.values("code") + seen.values("status") if not is_fine(value)]
+    codes = [field.value for field in seen["code", "status"] if not is_fine(field.value)]
     said = [field.value for field in seen.find("message", "warning")]
     if not (codes or said):
         return None
     wording = wording_of([*codes, *said])
-    if any(pattern.search(wording) for pattern in (words.SUCCESS, words.NONE_FOUND, words.PENDING, words.PARTLY)):
-        return failure(seen.reply, seen.tree) if seen.no_rows and is_complaint(wording) else None
+    if any(pattern.search(wording) for pattern in _HARMLESS):
+        return _failure_if(seen.no_rows and is_complaint(wording), seen)
     numbers = [code for code in map(number, codes) if code is not None]
     if seen.has_payload or (len(seen.unknown) > 1 and not seen.no_rows):
-        failed = bool(numbers and not seen.unknown and words.TROUBLE.search(wording))
-    elif said:
-        coded = (numbers and numbers != [1]) or any(code is False for code in codes)
+        return _failure_if(numbers and not seen.unknown and phrases.TROUBLE.search(wording), seen)
+    return _failure_if(_is_failure_message(seen, codes, wording) if said else _is_failure_number(seen, numbers), seen)
+
+
+def _is_failure_message(seen: Envelope, codes: list[Any], wording: str) -> bool:
+    if not codes:
         alone = all(field.name == "result" for field in seen.unexplained) and 0 not in seen.values("error")
-        complains = (alone or codes) and is_complaint(wording)
-        failed = bool(coded or complains or (codes and words.TROUBLE.search(wording)))
-    else:
-        failed = any(code < 0 or 400 <= code < 600 for code in numbers) and (seen.no_rows or not seen.unknown)
-    return failure(seen.reply, seen.tree) if failed else None
+        return alone and is_complaint(wording)
+    numbers = [code for code in map(number, codes) if code is not None]
+    coded = numbers not in ([], [1]) or any(code is False for code in codes)
+    return coded or is_complaint(wording) or bool(phrases.TROUBLE.search(wording))
+
+
+def _is_failure_number(seen: Envelope, numbers: list[int]) -> bool:
+    return any(code < 0 or is_failure(code) for code in numbers) and (seen.no_rows or not seen.unknown)
 
 
 def accepted(seen: Envelope) -> AnyResult | None:
@@ -297,50 +315,12 @@ def accepted(seen: Envelope) -> AnyResult | None:
     return Found(reply.body) if wrote and seen.no_rows and not seen.is_paged else None
 
 
-def no_rows(seen: Envelope) -> AnyResult | None:
-    if not seen.no_rows:
-        return None
-    if seen.reply.status is None and not seen.tree:
-        return _unproven(seen.reply, "The tool returned nothing, and did not say why.")
-    return Empty("The service answered with no rows.", seen.reply.scope)
-
-
-def _gap(find: Callable[[Envelope], str | None]) -> Rule:
-    """With a gap, data is partial and no rows prove nothing."""
-
-    def rule(seen: Envelope) -> AnyResult | None:
-        if (evidence := find(seen)) is None:
-            return None
-        if seen.no_rows:
-            return _unproven(seen.reply, f"No rows came back. {evidence}")
-        return Found(seen.reply.body, partial=True, note=evidence)
-
-    return rule
-
-
-RULES: dict[str, Rule] = {
-    "lost-method": lost_method,
-    "not-found": not_found,
-    "error-status": error_status,
-    "redirect": redirect,
-    "failure-header": failure_header,
-    "unreadable-body": unreadable_body,
-    "web-page": web_page,
-    "no-body": no_body,
-    "error-text": error_text,
-    "multi-status": multi_status,
-    "event-stream": event_stream,
-    "report": report,
-    "fhir": fhir,
-    "batch": batch,
-    "failure-flag": failure_flag,
-    "failure-status": failure_status,
-    "error-field": error_field,
-    "failure-code": failure_code,
-    "accepted": accepted,
-    **{name: _gap(find) for name, find in gaps.GAPS.items()},
-    "no-rows": no_rows,
-}
+_RULES = gaps.by_name(
+    *(lost_method, not_found, error_status, redirect, failure_header),  # These go by the status and the headers.
+    *(unreadable_body, web_page, no_body, error_text, multi_status, event_stream),  # These go by the body's form.
+    *(report, fhir, batch, failure_flag, failure_status, error_field, failure_code, accepted),
+)
+BUILT_IN_NAMES = frozenset({*_RULES, *gaps.GAPS, "no-rows", "data"})
 
 
 def _only_says_none(seen: Envelope) -> bool:
@@ -351,11 +331,16 @@ def _only_says_none(seen: Envelope) -> bool:
 def _statuses(tree: Any, parent: str, depth: int) -> Iterator[tuple[int, str]]:
     """Each status in a multi-status body, with the name of the element that holds it."""
     for item in _objects(tree if isinstance(tree, list) else [tree]) if depth < 5 else ():
-        for key, value in item.items():
-            if meaning(key)[1] in ("status", "code") and (line := _STATUS_LINE.match(str(value)[:30])):
-                yield int(line[1]), parent
-            elif key != "prop":
-                yield from _statuses(value, key, depth + 1)
+        for field in fields_in(item):
+            if status := _status_in(field):
+                yield status, parent
+            elif field.key != "prop":
+                yield from _statuses(field.value, field.key, depth + 1)
+
+
+def _status_in(field: Field) -> int | None:
+    line = field.role in ("status", "code") and _STATUS_LINE.match(str(field.value))
+    return int(line[1]) if line else None
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:
@@ -383,17 +368,17 @@ def _is_outcome(item: Any, reading: bool) -> bool:
 
 
 def _is_bare_message(item: dict[str, Any]) -> bool:
-    return len(item) == 1 and isinstance(item.get("message"), list) and bool(words.TROUBLE.search(wording_of(item)))
+    return len(item) == 1 and isinstance(item.get("message"), list) and bool(phrases.TROUBLE.search(wording_of(item)))
 
 
 def _has_failed(item: dict[str, Any]) -> bool:
-    entries = [(*meaning(key), value) for key, value in item.items()]
-    explained = any(role == "message" and is_set(value) for _, role, value in entries)
-    for name, role, value in entries:
+    fields = fields_in(item)
+    explained = any(field.role == "message" and is_set(field.value) for field in fields)
+    for field in fields:
+        _, name, role, value, _ = field
         if (role == "ok" and flag(value) is False) or (role == "error" and reports_error(name, value)):
             return True
-        if role in ("status", "code") and (line := _STATUS_LINE.match(str(value))) and is_failure(int(line[1])):
-            return True
-        if role == "status" and explained and words.ITEM_FAILED.fullmatch(spaced(str(value))):
+        is_failed_word = role == "status" and phrases.ITEM_FAILED.fullmatch(field.word)
+        if is_failure(_status_in(field)) or (explained and is_failed_word):
             return True
     return _is_bare_message(item)

@@ -6,7 +6,7 @@ from toolsdk._results.codes import Code
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "SEARCH", "PROPFIND", "REPORT"})
 
-NAMED_STATUSES: dict[int, Code] = {
+_CODES: dict[int, Code] = {
     400: "invalid_arguments",
     401: "unauthorized",
     403: "unauthorized",
@@ -20,6 +20,9 @@ NAMED_STATUSES: dict[int, Code] = {
     511: "unauthorized",
 }
 
+# In a body, any other number from 400 to 599 may be a code of the service's own.
+WELL_KNOWN = frozenset({*_CODES, 404, 500, 502, 503})
+
 # The HTTP status that google/rpc/code.proto gives to each gRPC code, from OK (0) to UNAUTHENTICATED (16).
 GRPC_STATUSES = dict(enumerate((200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401)))
 
@@ -29,7 +32,7 @@ _INCONCLUSIVE = (408, 409, 499)
 
 def code_of(status: int) -> Code:
     """For a status of 400 or more."""
-    return NAMED_STATUSES.get(status, "rejected" if status < 500 else "unavailable")
+    return _CODES.get(status, "rejected" if status < 500 else "unavailable")
 
 
 def is_failure(status: int | None) -> bool:
@@ -39,3 +42,8 @@ def is_failure(status: int | None) -> bool:
 def is_refusal(status: int | None) -> bool:
     """Whether the service says that it did not carry the request out."""
     return status is not None and 400 <= status < 500 and status not in _INCONCLUSIVE
+
+
+def was_not_applied(status: int | None) -> bool:
+    """Whether the service refused the request, or only said to send it to another address."""
+    return is_refusal(status) or status in (307, 308)

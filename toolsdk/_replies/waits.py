@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -25,18 +25,19 @@ def asked_wait(headers: Mapping[str, str], said: Mapping[str, Any], *, throttled
             wait = _seconds(str(value), headers)
             waits.append(wait / 1000 if wait and name.endswith("ms") else wait)
     if throttled and all(wait is None for wait in waits):
-        resets = {name: value for name, value in headers.items() if _RESET.search(name)}
-        spent = [value for name, value in resets.items() if headers.get(name.replace("reset", "remaining"), "0") == "0"]
-        spent += _spent_policies(headers.get("ratelimit", ""))
-        waits = [_until_reset(value, headers) for value in spent]
+        waits = [_until_reset(reset, headers) for reset in _spent_resets(headers)]
     return max((wait for wait in waits if wait is not None), default=None)
 
 
-def _spent_policies(header: str) -> list[str]:
-    """The resets in a `RateLimit` header, which also lists the policies that have requests left."""
-    policies = header.split(",") if ";" in header else [header]
-    spent = (policy for policy in policies if not re.search(r"\b(?:r|remaining)=0*[1-9]", policy))
-    return [reset for policy in spent for reset in re.findall(r"\b(?:t|reset)=(\d+)", policy)]
+def _spent_resets(headers: Mapping[str, str]) -> Iterator[str]:
+    """When each rate limit that has no requests left is reset. A `RateLimit` header may list several."""
+    for name in filter(_RESET.search, headers):
+        if headers.get(name.replace("reset", "remaining"), "0") == "0":
+            yield headers[name]
+    listed = headers.get("ratelimit", "")
+    for policy in listed.split(",") if ";" in listed else [listed]:
+        if not re.search(r"\b(?:r|remaining)=0*[1-9]", policy):
+            yield from re.findall(r"\b(?:t|reset)=(\d+)", policy)
 
 
 def _seconds(text: str, headers: Mapping[str, str]) -> float | None:

@@ -1,10 +1,10 @@
-"""The vocabulary of services: what the name of a field means, and what the wording of a message means."""
+"""What the name of a field means to a service, and how to read its value."""
 
 from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 _ROW = "(?:result|record|row|item|hit|entry|entrie|element|doc|document|object|matche?|resource|key)s?"
 
@@ -72,88 +72,27 @@ OMINOUS = re.compile(
     r"token|\wkey$|cursor|after|resum|exclu|iterator|progress|percent|coverage|skipped|pending|hidden|offline|omitted"
 )
 
-# The values of a `status` field, as `spaced` gives them.
-FINE = re.compile(r"(?:\w+ )?(?:ok|okay|success\w*|succeeded|completed?|done|finished|true|none|normal|no errors?)")
-REFUSED = re.compile(
-    r"(?!no )(?:.* )?(?:error|err|denied|exception)|(?:invalid|illegal|over|error) .*|fail|nok|ko"
-    r"|(?:.* )?not ?(?:ok|processed|allowed|authori[sz]ed)|throttled|rate limited|.* exceeded"
-)
-VERDICT = re.compile(r"success|ok|no data|error|fail(?:ure)?|invalid \w+ ?\w*")
-FAILED = re.compile(r"failed|failure|rejected|unauthori[sz]ed|forbidden")
-ITEM_FAILED = re.compile(r"error|fail(?:ed|ure)?|rejected|skipped|invalid|false")
-PARTLY = re.compile(r"\b(?:partial\w*|incomplete|truncated|timed? ?out|degraded|cut short|only the first)\b")
-PART_LOST = re.compile(r"unreachable|unavailable|\bfail|no (?:answer|response)|not respond")
-PENDING = re.compile(r"running|pending|queued|in ?progress|processing|scheduled|started|submitted|waiting|accepted")
-
-# The wording of codes and messages, as `spaced` gives it.
-NONE_FOUND = re.compile(
-    r"\b(?:no|zero|0) (?:\w+ ){0,2}(?:results?|records?|rows?|match\w*|items?|data|found)\b|nothing (?:found|match)"
-)
-NO_MATCH = re.compile(
-    r"(?:no|zero) (?:matching )?(?:results?|records|match(?:es)?)(?:$| (?:were |was )?(?:found|returned|match|for))"
-)
-COMPLAINT = re.compile(
-    r"(?:an? |fatal |unexpected |internal |server )*error(?:$| occurred| while)|(?:invalid|unsupported) |something went"
-    r"|(?:unable|failed) to |could not (?!be)|(?:\w+ ){1,4}(?:(?:is|are) (?:required|invalid|missing)|does not exist)"
-    r"|not ?ok|can(?:not| t) find|missing (?:\w+ )?(?:required|param)"
-    r"|.*\b(?:premium|paid|free|valid) (?:endpoint|feature|api key)"
-)
-# What a service says about a bad request. It is looser than COMPLAINT, so only `sniff` tries it.
-GRIEVANCE = re.compile(
-    r"(?:unknown|unrecogni[sz]ed|unexpected|bad|wrong|missing|no such) \w|(?:\w+ ){1,3}must (?:be|not|have|contain) "
-    r"|(?:\w+ ){1,5}(?:does ?n.t exist|not found$"
-    r"|(?:is|are|has been) (?:disabled|not (?:allowed|supported|subscribed)))"
-    r"|.*\bexceed(?:s|ed) (?:\w+ ){0,3}(?:limit|maximum|quota)"
-)
-SUCCESS = re.compile(r"(?<!not )\b(?:ok|success\w*|succeeded|fetched|retrieved)\b|成功")
-WENT_WELL = re.compile(r"(?:(?!not )\w+ ){0,3}successfully(?: \w+ed)?")
-TROUBLE = re.compile(
-    r"\b(?:error|exception|invalid|fail\w*|denied|missing|required|cannot|unable|could not|not|illegal|exceeded"
-    r"|expired|wrong|bad|unknown|unsupported|impossible|insufficient|unavailable|yet|\w+n t|permissions?"
-    r"|in progress|indexing)\b"
-)
-OUT_OF_CREDIT = re.compile(
-    r"insufficient (?:quota|credits?)|(?:out of|no|not enough) (?:\w+ )?credits|credit balance|billing"
-    r"|(?:account|plan) (?:\w+ ){0,2}(?:run out|exhausted)|payment required"
-    r"|(?:spend\w*|monthly|usage) (?:\w+ ){0,2}(?:limit|quota|cap)|credits? (?:\w+ ){0,2}(?:exhausted|depleted|used up)"
-)
-PER_MINUTE = re.compile(r"^rate ?limit|rate ?limit (?:exceeded|reached|error)|\b(?:per|this|a) (?:second|minute|min)\b")
-THROTTLED = re.compile(
-    r"\brate ?(?:limit|exceeded)|throttl|too many (?:\w+ )?(?:requests|calls|visits|queries|attempts)"
-    r"|slow down|resource exhausted|too frequent|over query limit|throughput exceeded"
-    r"|(?:requests?|query|calls?|hourly|daily|api) limit (?:\w+ ){0,5}(?:exceeded|reached)"
-    r"|quota (?:\w+ ){0,2}(?:exceeded|reached)|call frequency|(?:calls|requests) per (?:second|minute|hour|day)"
-)
-NOT_ALLOWED = re.compile(
-    r"unauthori[sz]ed|unauthenticated|not auth(?:ed|enticated|ori[sz]ed)|forbidden|(?:access|permission|request) denied"
-    r"|(?:invalid|expired|missing|bad|incorrect|revoked) (?:\w+ )?(?:auth\w*|api ?key|access key|credentials?|session)"
-    r"|(?:invalid|expired|missing|bad) (?:access |security )?(?:token|grant|client|scope|signature)"
-    r"|(?<!page )(?:token|api ?key|session) (?:\w+ ){0,2}(?:expired|invalid|revoked|not valid|missing|required)"
-    r"|(?:login|sign in) required|not logged in|please (?:log|sign) ?in|auth\w* (?:fail|req)"
-)
-INVALID = re.compile(r"invalid|validation|malformed|bad (?:request|user input)|(?:parse|syntax) error|is required")
-TIMED_OUT = re.compile(r"timed? ?out|deadline exceeded")
-PASSING = re.compile(
-    r"(?:service|server|backend|upstream|system|database) (?:\w+ ){0,2}(?:unavailable|busy|down)|temporar\w+|overloaded"
-    r"|try (?:again )?later|internal (?:server )?error|(?:server|backend) error|maintenance|^unavailable"
-)
-STILL_RUNNING = re.compile(
-    r"key in use|in progress|still (?:running|processing|being)|being processed|outstanding|try again$"
-)
-CLIENT_FAULT = re.compile(r"^(?:\w+ ){0,2}(?:client|sender)\b(?! (?:closed|disconnect|timeout))")
-WRONG_ROUTE = re.compile(
-    r"(?:no|unknown|invalid|unrecogni[sz]ed|unsupported) (?:such |matching |request )?(?:route|endpoint|url|path)"
-    r"|\b(?:route|endpoint) (?:\S+ ){0,8}(?:not (?:be )?found|does not exist)|no handler|cannot (?:get|post) "
-    r"|requested url (?:\S+ ){0,8}not found|no static resource|no context path|api version|not found for the segment"
-    r"|\b(?:index|table|database|bucket|collection) (?:not found|does not exist)"
-    r"|no such (?:index|table|database|bucket)|^404 page not found$|(?:token|cursor) (?:\w+ ){0,2}expired|too old"
-)
-SIGN_IN = re.compile(r"\b(?:sign ?(?:in|on)|log ?(?:in|on)|sso|saml|authori[sz]e|authenticat\w+|session expired)\b")
-BOT_CHECK = re.compile(
-    r"just a moment|attention required|captcha|are you a |access denied|request (?:rejected|blocked)"
-)
-
 _BREAKS = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
+
+
+class Field(NamedTuple):
+    key: Any
+    name: str
+    role: str
+    value: Any
+    parent: str = ""  # This names the object that holds the field, and is "" at the top.
+
+    @property
+    def word(self) -> str:
+        return spaced(str(self.value))
+
+    @property
+    def amount(self) -> int:
+        return number(self.value) or 0
+
+
+def fields_in(holder: dict[Any, Any], parent: str = "") -> list[Field]:
+    return [Field(key, *meaning(key), value, parent) for key, value in holder.items()]
 
 
 def spaced(text: str) -> str:
