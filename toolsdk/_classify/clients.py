@@ -40,16 +40,11 @@ _BY_NAME: dict[str, Code] = {
     r"SMTP(?:Recipients|Sender)Refused": "rejected",
 }
 # SQLSTATE, from the SQL standard: a whole code, or the class in its first two characters.
-_BY_SQLSTATE: dict[str, Code] = {
-    "57014": "timeout",
-    "42501": "unauthorized",
-    "08": "unavailable",
-    "22": "invalid_arguments",
-    "28": "unauthorized",
-    "40": "unavailable",
-    "53": "unavailable",
-    "55P03": "unavailable",
-    "57": "unavailable",
+_BY_SQLSTATE: dict[tuple[str, ...], Code] = {
+    ("57014",): "timeout",
+    ("28", "42501"): "unauthorized",
+    ("22",): "invalid_arguments",
+    ("08", "40", "53", "55P03", "57"): "unavailable",
 }
 _DATABASE_IS_AWAY = re.compile(r"connect|locked|busy|gone away|unable to open|server closed|deadlock")
 _NO_ROUTE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)  # Each is a bare OSError.
@@ -62,11 +57,9 @@ def read_exception(error: Exception, reading: bool | None) -> AnyResult | None:
     if isinstance(result, Error) or (isinstance(result, Empty) and not result.conclusive):
         return result
     code = _from_database(error) or _from_mail(error) or _from_name(error)
-    if code is None:
-        return None
     wait = attribute(error, "retry_after")
     wait = wait if type(wait) in (int, float) and 0 <= wait < 1e12 else None
-    return Error(code, describe(error), maybe_applied=not reading, retry_after=wait)
+    return None if code is None else Error(code, describe(error), maybe_applied=not reading, retry_after=wait)
 
 
 def attribute(holder: Any, *names: str) -> Any:
@@ -141,7 +134,7 @@ def _status_of(error: Exception, holder: Any) -> int | None:
 
 def _from_database(error: Exception) -> Code | None:
     if state := sqlstate(error):
-        return _BY_SQLSTATE.get(state) or _BY_SQLSTATE.get(state[:2], "rejected")
+        return next((code for starts, code in _BY_SQLSTATE.items() if state.startswith(starts)), "rejected")
     if "OperationalError" in class_names(error) and not any("Timeout" in name for name in class_names(error)):
         # The message may go on to quote the statement, whose words are the caller's.
         reason = spaced(describe(attribute(error, "orig") or error).partition("\n")[0])

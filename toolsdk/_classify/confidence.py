@@ -27,7 +27,7 @@ def weigh(found: Found[Any], scored: Scored) -> AnyResult:
     ranked = sorted(zip(merits, items, strict=True), key=lambda pair: -pair[0])
     passes = [merit >= sign * limit for merit in merits]
     best, strong = ranked[0][0], ranked[: sum(passes)]
-    confidence = _confidence(sign * best, limit, is_distance=sign < 0)
+    confidence = _confidence(sign * best, limit, sign)
     if not strong:
         reason = f"The best score is {sign * best:g}" if best > -math.inf else "There is no score"
         guess = [item for _, item in ranked] if several else whole
@@ -49,14 +49,12 @@ def _without_weak(found: Found[Any], items: list[Any], passes: list[bool], short
     return noted(marked(found, data=None), note, value=tuple(kept) if isinstance(whole, tuple) else kept)
 
 
-def _confidence(score: float, limit: float, *, is_distance: bool) -> float:
+def _confidence(score: float, limit: float, sign: int) -> float:
     """From 0 to 1. On a scale that has no top, such as BM25's, meeting the limit exactly gives one half."""
     if not math.isfinite(score):
         return 0.0
-    if 0 <= limit <= 1:
-        confidence = 1 - score if is_distance else score
-    else:
-        confidence = 0.5 + (limit - score if is_distance else score - limit) / (2 * abs(limit))
+    as_fraction = score if sign > 0 else 1 - score
+    confidence = as_fraction if 0 <= limit <= 1 else 0.5 + sign * (score - limit) / (2 * abs(limit))
     return min(max(confidence, 0.0), 1.0)
 
 
@@ -65,10 +63,10 @@ def _merit(item: Any, scored: Scored, sign: int) -> float:
     try:
         if callable(scored.score):
             score: Any = scored.score(item)
+        elif isinstance(fields := fields_of(item), dict) and scored.score in fields:
+            score = fields[scored.score]
         else:
-            fields = fields_of(item)
-            is_field = isinstance(fields, dict) and scored.score in fields
-            score = fields[scored.score] if is_field else getattr(item, scored.score)
+            score = getattr(item, scored.score)
         return sign * float(score) if math.isfinite(float(score)) and not isinstance(score, bool) else -math.inf
     except (LookupError, AttributeError, TypeError, ValueError, ArithmeticError):
         return -math.inf

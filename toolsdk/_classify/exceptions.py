@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import traceback
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from toolsdk._data.plain import brief, shorten
 from toolsdk._declare.spec import Errors
@@ -27,10 +27,9 @@ def from_exception(error: Exception, errors: Errors, *, reading: bool | None) ->
 
 
 def describe(error: BaseException) -> str:
-    try:
+    text = ""
+    with suppress(Exception):
         text = str(error)
-    except Exception:
-        text = ""
     described = f"{type(error).__name__}: {shorten(text, 2000)}" if text else type(error).__name__
     if type(error).__module__ == "subprocess" and (output := _last_output(error)):
         return f"{described} Its output ends: {output}"
@@ -65,17 +64,12 @@ def _by_shape(error: Exception, reading: bool | None) -> AnyResult:
     return Error("internal", ". The cause: ".join(causes))
 
 
-def _chain(error: BaseException) -> Iterator[Exception]:
+def _chain(link: BaseException | None) -> Iterator[Exception]:
     for _ in range(LONGEST_CHAIN):
-        if not isinstance(error, Exception):
+        if not isinstance(link, Exception):
             return
-        yield error
-        inner = error.__cause__ or _handled_by(error)
-        if isinstance(error, ExceptionGroup):
-            inner = error.exceptions[0]
-        if inner is None:
-            return
-        error = inner
+        yield link
+        link = link.exceptions[0] if isinstance(link, ExceptionGroup) else link.__cause__ or _handled_by(link)
 
 
 def _handled_by(error: Exception) -> BaseException | None:
@@ -89,7 +83,7 @@ def _handled_by(error: Exception) -> BaseException | None:
 
 def _last_output(error: BaseException) -> str:
     """A command that fails gives its reason last."""
-    with contextlib.suppress(AttributeError):
+    with suppress(AttributeError):
         output = error.stderr or error.stdout or ""  # type: ignore[attr-defined]
         return str(output[-2000:].decode(errors="replace") if isinstance(output, bytes) else output[-2000:]).strip()
     return ""

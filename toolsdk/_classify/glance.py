@@ -5,7 +5,7 @@ When in doubt it sends a value on to be read. It passes only what holds an answe
 
 from __future__ import annotations
 
-import string
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -19,7 +19,7 @@ from toolsdk._replies.reports import Arguments, belongs_to_a_report
 SHORT_LIST = 10
 _LARGEST_ENVELOPE = 50  # A mapping with more fields is a table.
 
-_TO_WORDS = bytes(ord(c.lower()) if c in string.ascii_letters + string.digits else 32 for c in map(chr, range(256)))
+_TO_WORDS = re.sub(rb"[^a-z0-9]", b" ", bytes(range(256)).lower())
 _TELLING_WORDS = frozenset(TELLING_WORDS.encode().split())
 _WORDS_SEEN = 24
 _LONG_JSON = 1000

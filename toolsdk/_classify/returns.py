@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -107,10 +108,8 @@ def _from_data(raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
         result = None if raw is None and spec.is_action else value_reader().nothing(spec)
     else:
         result = value_reader().from_read(raw, spec, args)
-    if type(raw) is str and not isinstance(result, Error | Empty) and _is_stray_prose(raw, spec):
-        result = value_reader().sure_failure(raw.strip(), spec, args)  # It is no file, even if it ends as one does.
-        if result is None and not spec.returns.is_nothing:
-            return Error("invalid_output", f"The tool returned text in place of its declared result: {brief(raw, 500)}")
+    if type(raw) is str and not isinstance(result, Error | Empty):
+        result = _unless_prose(result, raw, spec, args)
     return Found(raw) if result is None or (spec.returns.is_nothing and isinstance(result, Empty)) else result
 
 
@@ -168,12 +167,14 @@ def _checked(result: Found[Any], returned: Any, spec: ToolSpec) -> AnyResult:
     return noted(result, problem) if spec.write is not None else Error("invalid_output", problem)
 
 
-def _is_stray_prose(text: str, spec: ToolSpec) -> bool:
-    """Whether a tool that declares another type has returned a sentence, which is most likely an excuse."""
+def _unless_prose(result: AnyResult | None, text: str, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult | None:
+    """From a tool that declares another type, a sentence is most likely an excuse."""
     if spec.returns.takes_text or not text.strip() or spec.returns.fits(text, strict=False):
-        return False
-    try:
+        return result
+    with suppress(ValueError, RecursionError):
         json.loads(text)
-    except (ValueError, RecursionError):
-        return True
-    return False
+        return result
+    result = value_reader().sure_failure(text.strip(), spec, args)  # It is no file, even if it ends as one does.
+    if result is None and not spec.returns.is_nothing:
+        result = Error("invalid_output", f"The tool returned text in place of its declared result: {brief(text, 500)}")
+    return result

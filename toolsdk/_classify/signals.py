@@ -8,27 +8,16 @@ from toolsdk._declare.spec import Errors
 from toolsdk._errors import UsageError
 from toolsdk._results.codes import Code
 
-# Classes go by (package, name), so that no framework has to be installed or imported.
+# Classes go by their package and their name, so that no framework has to be installed or imported.
 _SIGNALS = {
-    ("langgraph", "GraphBubbleUp"),
-    ("pydantic_ai", "ModelRetry"),
-    ("pydantic_ai", "ToolFailed"),
-    ("pydantic_ai", "ApprovalRequired"),
-    ("pydantic_ai", "CallDeferred"),
-    ("pydantic_ai", "SkipToolExecution"),
-    ("pydantic_ai", "SkipToolValidation"),
-    ("pydantic_ai", "SkipModelRequest"),
-    ("pydantic_ai", "RetryModelRequest"),
-    ("pydantic_ai", "RunCancelled"),
-    ("pydantic_ai", "RunTimedOut"),
-    ("pydantic_ai", "UsageLimitExceeded"),
-    ("agents", "InputGuardrailTripwireTriggered"),
-    ("agents", "OutputGuardrailTripwireTriggered"),
-    ("agents", "ToolInputGuardrailTripwireTriggered"),
-    ("agents", "ToolOutputGuardrailTripwireTriggered"),
-    ("mcp", "UrlElicitationRequiredError"),
-    ("temporalio", "CancelledError"),
-    ("concurrent", "CancelledError"),
+    "langgraph": "GraphBubbleUp",
+    "pydantic_ai": "ModelRetry ToolFailed ApprovalRequired CallDeferred SkipToolExecution "
+    "SkipToolValidation SkipModelRequest RetryModelRequest RunCancelled RunTimedOut UsageLimitExceeded",
+    "agents": "InputGuardrailTripwireTriggered OutputGuardrailTripwireTriggered "
+    "ToolInputGuardrailTripwireTriggered ToolOutputGuardrailTripwireTriggered",
+    "mcp": "UrlElicitationRequiredError",
+    "temporalio": "CancelledError",
+    "concurrent": "CancelledError",
 }
 
 
@@ -38,7 +27,8 @@ def passes_through(error: BaseException, extra: Iterable[type[BaseException]]) -
         return True
     if isinstance(error, ExceptionGroup):
         return any(passes_through(inner, extra) for inner in error.exceptions)
-    return any((kind.__module__.partition(".")[0], kind.__name__) in _SIGNALS for kind in type(error).__mro__)
+    kinds = type(error).__mro__
+    return any(kind.__name__ in _SIGNALS.get(kind.__module__.partition(".")[0], "").split() for kind in kinds)
 
 
 def code_of_signal(signal: BaseException, errors: Errors) -> Code | None:

@@ -11,7 +11,7 @@ from toolsdk._declare.spec import ToolSpec
 from toolsdk._replies import gaps, rules
 from toolsdk._replies.envelope import Envelope
 from toolsdk._replies.failure import failure
-from toolsdk._replies.lines import Strength, says_none_found
+from toolsdk._replies.lines import FAINT, LIKELY, SURE, says_none_found
 from toolsdk._replies.phrases import hints_at_trouble
 from toolsdk._replies.reply import Reply
 from toolsdk._replies.reports import Arguments, Report, read_report, without_echoes
@@ -29,18 +29,18 @@ def from_read(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
     if data is not value and is_plain_data(data, args):
         return None
     report = read_report(data, args)
-    if report.strength is Strength.SURE:
+    if report.strength is SURE:
         return _as_error(report, data, spec)
     if (empty := _no_rows(data, spec, args)) is not None:
         return empty
-    if report.strength is Strength.LIKELY:
+    if report.strength is LIKELY:
         return LowConfidence(value, 0.5, "This may be the tool's report of its own failure, and not an answer.")
     return from_batch(value, data, spec, args) if type(data) is list else None
 
 
 def sure_failure(value: Any, spec: ToolSpec, args: Arguments) -> Error | None:
     report = read_report(data := unwrapped(value), args)
-    return _as_error(report, data, spec) if report.strength is Strength.SURE else None
+    return _as_error(report, data, spec) if report.strength is SURE else None
 
 
 def from_write(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
@@ -54,8 +54,7 @@ def from_write(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
         name, role = meaning(key)
         counts_failures = role == "failed" or name == "errors"
         if counts_failures and (number(part) or (isinstance(part, list | dict) and part)):
-            detail = "" if spec.view else f": {brief(part, 300)}"
-            return Found(value, partial=True, note=f"A part failed ({key}{detail}).")
+            return Found(value, partial=True, note=f"A part failed ({key}{_quote(': ', part, spec)}).")
         if type(part) is list and (result := from_batch(value, part, spec, args)) is not None:
             return result
     return None
@@ -67,13 +66,11 @@ def from_batch(value: Any, items: list[Any], spec: ToolSpec, args: Arguments) ->
     is_write = spec.write is not None
     if not (answers_each or is_write or len(items) <= SHORT_LIST):
         return None
-    failed = [item for item in items if _has_failed(item, args, answers_each=answers_each, is_write=is_write)]
-    if not failed:
-        return None
-    if len(failed) < len(items):
-        example = "" if spec.view else f", such as {brief(failed[0], 300)}"
+    failed = [item for item in items if _has_failed(item, args, answers_each, is_write)]
+    if 0 < len(failed) < len(items):
+        example = _quote(", such as ", failed[0], spec)
         return Found(value, partial=True, note=f"{len(failed)} of {len(items)} items failed{example}.")
-    if not (answers_each or all(_is_more_than_a_record(item, args, is_write) for item in failed)):
+    if not failed or not (answers_each or all(_is_more_than_a_record(item, args, is_write) for item in failed)):
         return None
     message = "Every item failed." if spec.view else f"Every item failed: {brief(items, _LONGEST_QUOTE)}"
     return Error("rejected", message, maybe_applied=not spec.reads)
@@ -86,26 +83,30 @@ def hidden_gap(data: Any) -> str | None:
         return None
     try:
         seen = Envelope(Reply(body=data), data)
-        found = dict(gaps.gaps_in(seen))
+        found = list(gaps.gaps_in(seen))
         errors = seen.find("error") if seen.rows else []
     except Exception:  # A tool's dict may hold objects that raise when compared. That is data.
         return None
     # The model needs a cursor to go on. What else the evidence quotes may be what the view is there to hide.
-    evidence = [said if name in gaps.MORE_PAGES else f"{said.partition(' (')[0]}." for name, said in found.items()]
+    evidence = [said if name in gaps.MORE_PAGES else f"{said.partition(' (')[0]}." for name, said in found]
     evidence += [f"A part failed ({field.key})." for field in errors[:1]]
     return " ".join(evidence) or None
 
 
-def _has_failed(item: Any, args: Arguments, *, answers_each: bool, is_write: bool) -> bool:
+def _quote(lead: str, part: Any, spec: ToolSpec) -> str:
+    return "" if spec.view else lead + brief(part, 300)
+
+
+def _has_failed(item: Any, args: Arguments, answers_each: bool, is_write: bool) -> bool:
     if isinstance(item, BaseException):
         return True
     if not (answers_each or (isinstance(item, dict) and (is_write or "error" in item))):
         return False
-    return read_report(unwrapped(item), args).strength >= (Strength.FAINT if is_write else Strength.SURE)
+    return read_report(unwrapped(item), args).strength >= (FAINT if is_write else SURE)
 
 
 def _is_more_than_a_record(item: Any, args: Arguments, is_write: bool) -> bool:
-    return isinstance(item, BaseException) or (is_write and read_report(item, args).strength >= Strength.LIKELY)
+    return isinstance(item, BaseException) or (is_write and read_report(item, args).strength >= LIKELY)
 
 
 def _as_error(report: Report, data: Any, spec: ToolSpec) -> Error:
@@ -126,11 +127,9 @@ def _as_error(report: Report, data: Any, spec: ToolSpec) -> Error:
 def _no_rows(data: Any, spec: ToolSpec, args: Arguments) -> Empty | None:
     if isinstance(data, dict) and data:
         return _empty_envelope(data, spec, args) if _may_lack_rows(data, spec.reads) else None
-    if isinstance(data, str) and data.strip():
-        if not says_none_found(data):
-            return None
+    if isinstance(data, str) and says_none_found(data):
         return nothing(spec, f"The tool said: {data.strip()}", is_doubtful=hints_at_trouble(spaced(data)))
-    is_blank = data is None or type(data) in (str, dict) or (type(data) is list and not data)
+    is_blank = not data.strip() if type(data) is str else data is None or (type(data) in (dict, list) and not data)
     return nothing(spec) if is_blank else None
 
 
@@ -165,11 +164,9 @@ def _empty_envelope(data: dict[Any, Any], spec: ToolSpec, args: Arguments) -> Em
     if "returncode" in data:
         return _silent_command(data, spec)
     rest = {key: value for key, value in without_echoes(data, args).items() if not _is_blank_echo(value, args.get(key))}
-    if not rest:
-        return None
     with suppress(Exception):  # A tool's dict may hold objects that raise when compared. That is data.
         seen = Envelope(Reply(body=rest), rest)
-        result = rules.judge(seen.reply, rest)[1] if seen.no_rows and _has_no_other_answer(seen) else None
+        result = rules.judge(seen.reply, rest)[1] if rest and seen.no_rows and _has_no_other_answer(seen) else None
         if isinstance(result, Empty):
             beside = {key: value for key, value in rest.items() if value not in (None, "", [], {})}
             said = "" if result.conclusive else result.reason

@@ -13,6 +13,7 @@ import xmltodict
 
 from toolsdk._replies.reply import Form, Reply
 from toolsdk._replies.statuses import SAFE_METHODS
+from toolsdk._replies.wrappers import unwrapped
 
 MAX_BYTES = 10_000_000
 
@@ -58,7 +59,14 @@ def from_value(raw: Any) -> tuple[Form, Any]:
     return _parse(raw) if isinstance(raw, str) else ("json", raw)
 
 
-def is_html(text: str) -> bool:
+def from_return(raw: Any) -> Reply:
+    form, body = from_value(raw)
+    if form == "json" and isinstance(body, dict) and "content" in body:
+        form, body = from_value(unwrapped(body))
+    return Reply(body=body, form="html" if form == "text" and _is_html(body) else form)
+
+
+def _is_html(text: str) -> bool:
     start = text[:1000].lstrip()
     return start.startswith("<") and bool(_HTML.match(start) or "<html" in start[:300].lower())
 
@@ -94,9 +102,9 @@ def _read_body(response: Any, media: str) -> tuple[Form, Any, Any]:
 
 def _read_text(text: str, media: str) -> tuple[Form, Any, Any]:
     start = text.lstrip()
+    if _is_html(start):
+        return "html", text, None
     if start.startswith("<"):
-        if is_html(start):
-            return "html", text, None
         form, tree = _parse_xml(start, declared="xml" in media or start.startswith("<?xml") or "xmlns" in start[:200])
         return form, text, tree
     lines = start.replace("\r\n", "\n").replace("\r", "\n")
@@ -155,10 +163,8 @@ def _parse_xml(text: str, *, declared: bool) -> tuple[Form, Any]:
         return "unparsed", None
     try:
         return "xml", xmltodict.parse(text, cdata_key="text", postprocessor=_without_prefix)
-    except ExpatError as error:
-        return "broken" if declared and error.code in _ENDS_EARLY else "text", None
-    except ValueError:  # The text holds half of a surrogate pair.
-        return "text", None
+    except (ExpatError, ValueError) as error:  # Half of a surrogate pair gives the ValueError.
+        return "broken" if declared and getattr(error, "code", None) in _ENDS_EARLY else "text", None
 
 
 def _without_prefix(path: Any, key: str, value: Any) -> tuple[str, Any] | None:

@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from toolsdk._replies import phrases, words
-from toolsdk._replies.phrases import is_fine, is_no_match, wording_of
 from toolsdk._replies.reply import Reply
 from toolsdk._replies.words import Field, fields_in, flag, is_set, meaning, number
 
@@ -44,10 +43,15 @@ class Envelope:
         self.remarks: list[Field] = []  # The same, from inside the metadata.
         self.has_aside = False
         self._room = _MOST_FIELDS
+        self._address = reply.url.partition("?")[0][-200:]
         for header, value in reply.headers.items():
             name, role = words.header_meaning(header)
-            self._by_role[role].append(Field(header, name, role, value))
+            self[role].append(Field(header, name, role, value))
         self._take_body({"meta": tree[0], "data": tree[1]} if _is_header_and_rows(tree) else tree)
+        self.has_payload = bool(self.rows or self.records)
+        self.counts_zero = 0 in self.numbers("total")
+        self.is_paged = bool(self[_PAGING]) or any(field.name != "total" for field in self["total"])
+        self.is_search = bool(_SEARCH.search(self._address))
 
     def __getitem__(self, roles: str | tuple[str, ...]) -> list[Field]:
         """The fields of one role or of several."""
@@ -56,7 +60,7 @@ class Envelope:
         return [field for role in roles for field in self._by_role[role]]
 
     def values(self, role: str) -> list[Any]:
-        return [field.value for field in self._by_role[role]]
+        return [field.value for field in self[role]]
 
     def numbers(self, role: str) -> list[int]:
         return [found for found in map(number, self.values(role)) if found is not None]
@@ -66,20 +70,8 @@ class Envelope:
         return [field for field in self[roles] if is_set(field.value)]
 
     @property
-    def is_search(self) -> bool:
-        return _SEARCH.search(self.reply.url.partition("?")[0][-200:]) is not None
-
-    @property
-    def has_payload(self) -> bool:
-        return bool(self.rows or self.records)
-
-    @property
     def is_listing(self) -> bool:
         return bool(self.rows) or self.no_rows
-
-    @property
-    def is_paged(self) -> bool:
-        return bool(self[_PAGING]) or any(field.name != "total" for field in self["total"])
 
     @property
     def says_no_more(self) -> bool:
@@ -97,19 +89,15 @@ class Envelope:
         return [field for field in self.unexplained if not words.CONTEXT.fullmatch(field.name)]
 
     @property
-    def counts_zero(self) -> bool:
-        return 0 in self.numbers("total")
-
-    @property
     def says_ok(self) -> bool:
         """The top level says that the call worked, so a failure further in is what it found."""
-        said = self["ok", "status", "code"]
-        return any(not field.parent and field.value is not False and is_fine(field.value) for field in said)
+        said = (field.value for field in self["ok", "status", "code"] if not field.parent)
+        return any(value is not False and phrases.is_fine(value) for value in said)
 
     @cached_property
     def says_none(self) -> bool:
-        said = [wording_of(field.value) for field in self.find("status", "code", "message")]
-        return any(wording in ("not found", "no data") or is_no_match(wording) for wording in said)
+        said = [phrases.wording_of(field.value) for field in self.find("status", "code", "message")]
+        return any(wording in ("not found", "no data") or phrases.is_no_match(wording) for wording in said)
 
     @property
     def lacks_named_rows(self) -> bool:
@@ -174,7 +162,7 @@ class Envelope:
         return value.lower() in map(unquote_plus, asked)
 
     def _is_asked_for(self, field: Field) -> bool:
-        path = re.sub(r"(?:/(?:search|list|query))?(?:\.\w+)?/?$", "", self.reply.url.partition("?")[0][-200:])
+        path = re.sub(r"(?:/(?:search|list|query))?(?:\.\w+)?/?$", "", self._address)
         return meaning(path.rpartition("/")[2])[0] == field.name
 
     def _take_body(self, tree: Any) -> None:
@@ -258,16 +246,14 @@ class Envelope:
             self._walk(value, name, self._zone_inside(field, zone, alone), depth + 1)
 
     def _zone_inside(self, field: Field, zone: str, alone: bool) -> str:
-        _, name, role, value, parent = field
+        _, name, role, value, _ = field
         if name == "query" and any(isinstance(item, list | dict) for item in value.values()) and not self.blanks:
             return "payload"  # Here it holds the answer, not an echo of the question.
         if role in ("meta", "aside", "status", "page") and zone != "aside" and not alone:
             return "aside" if role == "aside" else "meta"
         if zone != "envelope" or role in ("meta", "status") or words.WRAPPER.fullmatch(name):
             return zone
-        # Some services, and a GraphQL mutation, report under the name of the call.
-        reports = parent == "data" or (not parent and all(meaning(key)[1] for key in value))
-        return "envelope" if alone and reports and "status" not in value else "payload"
+        return "envelope" if alone and _reports_on_the_call(field) else "payload"
 
     def _take_value(self, field: Field, holder: dict[Any, Any], zone: str) -> None:
         role = _role_by_value(field, holder, zone)
@@ -285,6 +271,12 @@ class Envelope:
             self.unknown.append(field)
 
 
+def _reports_on_the_call(field: Field) -> bool:
+    """Some services, and a GraphQL mutation, report under the name of the call."""
+    is_report = field.parent == "data" or (not field.parent and all(meaning(key)[1] for key in field.value))
+    return is_report and "status" not in field.value
+
+
 def _stands_for_rows(blank: Field, holder: dict[Any, Any]) -> bool:
     is_named = blank.role == "rows" or blank.name.endswith(("s", "list", "set")) or words.WRAPPER.fullmatch(blank.name)
     return blank.value != "" and bool(is_named or len(holder) == 1 or blank.parent == "data")
@@ -299,12 +291,12 @@ def _role_by_value(field: Field, holder: dict[Any, Any], zone: str) -> str:
     """Some names mean little by themselves, as in `"result": "error"`."""
     _, name, role, value, parent = field
     if name in _LABELS and isinstance(value, str) and zone == "envelope" and (name != "type" or len(holder) < 4):
-        if phrases.VERDICT.fullmatch(field.word) or is_no_match(value):
+        if phrases.VERDICT.fullmatch(field.word) or phrases.is_no_match(value):
             return "status"
         return "ok" if value.lower() == "false" and not parent else role
-    if (name == "typename" and str(value).endswith("Error")) or (value == "error" and not role and "error" in holder):
-        return "error"
-    return _role_by_amount(field, holder)
+    is_tag = (value, role) == ("error", "") and "error" in holder
+    is_error_type = name == "typename" and str(value).endswith("Error")
+    return "error" if is_tag or is_error_type else _role_by_amount(field, holder)
 
 
 def _role_by_amount(field: Field, holder: dict[Any, Any]) -> str:
@@ -342,20 +334,17 @@ def _marks_of_identity(given: list[Field], names: set[str]) -> set[str]:
 
 def _only_result_set(field: Field) -> dict[Any, Any] | None:
     """Databases answer with a list that has an envelope for each statement."""
-    match field:
-        case Field(name="result" | "results" | "tables", value=list([dict(only)])):
-            inner = {key: item for key, item in only.items() if key != "name"}
-            if _is_result_set(fields_in(inner)):
-                return inner if len(inner) > 1 else inner | {"rows": []}
+    only = field.value[0] if isinstance(field.value, list) and len(field.value) == 1 else None
+    if field.name not in ("result", "results", "tables") or not isinstance(only, dict):
+        return None
+    inner = {key: item for key, item in only.items() if key != "name"}
+    fields, names = fields_in(inner), dict(map(meaning, inner)).keys()
+    has_rows = any(f.role == "rows" and isinstance(f.value, list | None) for f in fields)
+    is_framed = names & {"columns", "meta", "nbhits", "found", "nextcursor"}
+    is_statement = {"statementid"} <= names <= {"statementid", "series", "error", "partial"}
+    if is_statement or (has_rows and is_framed and not _is_record(fields)):
+        return inner if len(inner) > 1 else inner | {"rows": []}
     return None
-
-
-def _is_result_set(fields: list[Field]) -> bool:
-    names = {field.name for field in fields}
-    has_rows = any(field.role == "rows" and isinstance(field.value, list | None) for field in fields)
-    is_framed = not names.isdisjoint(("columns", "meta", "nbhits", "found", "nextcursor"))
-    is_statement = "statementid" in names and names <= {"statementid", "series", "error", "partial"}
-    return is_statement or (has_rows and is_framed and not _is_record(fields))
 
 
 def _is_header_and_rows(tree: Any) -> bool:

@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-from re import Pattern
 from typing import Any
 
 from toolsdk._data.plain import brief, shorten
 from toolsdk._data.secrets import mask_text
 from toolsdk._replies import phrases
-from toolsdk._replies.phrases import leaves, prose, wording_of
 from toolsdk._replies.reply import Reply
-from toolsdk._replies.statuses import WELL_KNOWN, code_of, was_not_applied
+from toolsdk._replies.statuses import NAMED_STATUSES, code_of, was_not_applied
 from toolsdk._replies.waits import asked_wait
 from toolsdk._replies.words import flag, meaning, number, spaced
 from toolsdk._results.codes import Code
 from toolsdk._results.variants import Error
 
 _BAD_RPC_CALL = {-32700, -32600, -32602}
-_BY_WORDING: dict[Pattern[str], Code] = {
-    phrases.INVALID: "invalid_arguments",
-    phrases.TIMED_OUT: "timeout",
-    phrases.PASSING: "unavailable",
-}
 
 
 def failure(reply: Reply, report: Any, code: Code | None = None, *, problem: str = "") -> Error:
     """`report` is the part of the body that tells of the failure. `problem` is our own sentence about it."""
-    pairs = leaves(report)
+    pairs = phrases.leaves(report)
     said = dict(reversed(pairs))
-    wording = f"{spaced(reply.headers.get('x-amzn-errortype', ''))} {wording_of(report)}".strip()
+    wording = f"{spaced(reply.headers.get('x-amzn-errortype', ''))} {phrases.wording_of(report)}".strip()
     status = reply.status or 200
     if reply.form == "html" and status >= 400:  # A page has too many words to go by.
         wording = ""
@@ -47,7 +40,7 @@ def failure(reply: Reply, report: Any, code: Code | None = None, *, problem: str
 def describe(reply: Reply, report: Any, problem: str = "") -> str:
     """The status, the request, and the service's own code and words, masked before they are shortened."""
     if isinstance(report, str):
-        quoted = shorten(mask_text(prose(report)), 600)
+        quoted = shorten(mask_text(phrases.prose(report)), 600)
     else:
         quoted = brief(report, 800) if isinstance(report, dict | list) and report else ""
     if reply.form == "unread":
@@ -89,9 +82,13 @@ def _fault_code(status: int, wording: str, pairs: list[tuple[str, Any]]) -> Code
 
 def _code_inside_success(numbers: list[int], wording: str) -> Code:
     """Only inside a success does a number in the body stand for the status."""
-    stated = [code_of(status) for status in numbers if status in WELL_KNOWN]
-    worded = [code for pattern, code in _BY_WORDING.items() if pattern.search(wording)]
-    return next(iter(stated + worded), "rejected")
+    if named := [status for status in numbers if status in NAMED_STATUSES]:
+        return code_of(named[0])
+    if phrases.INVALID.search(wording):
+        return "invalid_arguments"
+    if phrases.TIMED_OUT.search(wording):
+        return "timeout"
+    return "unavailable" if phrases.PASSING.search(wording) else "rejected"
 
 
 def _stated_retry(reply: Reply, said: dict[str, Any]) -> bool | None:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from toolsdk._data.plain import brief
-from toolsdk._replies import phrases, words
 from toolsdk._replies.envelope import Envelope
-from toolsdk._replies.phrases import is_calm, is_fine, reports_error, wording_of
-from toolsdk._replies.words import Field, flag, is_set, number, spaced
+from toolsdk._replies.phrases import PART_LOST, PARTLY, PENDING, TROUBLE, is_calm, is_fine, reports_error, wording_of
+from toolsdk._replies.words import CONTEXT, OMINOUS, Field, flag, is_set, number, spaced
 
 T = TypeVar("T")
 
@@ -21,25 +20,22 @@ _LATER_PAGE = re.compile(r"[?&](?:page=(?![01](?:&|$))\d|(?:offset|\$?skip|%24sk
 _NO_ROWS_ASKED = re.compile(r"[?&](?:limit|size|rows|per_page|\$top|%24top)=0(?:&|$)")
 
 
-def _shown(fields: Iterable[Field], sentence: str) -> str | None:
-    field = next(iter(fields), None)
-    return None if field is None else f"{sentence} ({field.key}: {brief(field.value, 200)})."
+def _shown(fields: list[Field], sentence: str) -> str | None:
+    return f"{sentence} ({fields[0].key}: {brief(fields[0].value, 200)})." if fields else None
 
 
 def cut_short(seen: Envelope) -> str | None:
     # With no rows in sight, a number under such a name is one of the counts that were asked for.
     fields = [field for field in seen.find("cut") if seen.is_listing or field.amount < 2]
     if seen.rows or seen.blanks:
-        fields += [field for field in seen["status"] if phrases.PARTLY.search(field.word)]
+        fields += [field for field in seen["status"] if PARTLY.search(field.word)]
     return _shown(fields, "The service did not finish")
 
 
 def still_running(seen: Envelope) -> str | None:
-    if not seen.is_listing:
-        return None
     fields = [field for field in seen["done"] if flag(field.value) is False and not seen.records]
-    fields += [field for field in seen["status"] if phrases.PENDING.fullmatch(field.word)]
-    return _shown(fields, "The answer is not complete yet")
+    fields += [field for field in seen["status"] if PENDING.fullmatch(field.word)]
+    return _shown(fields, "The answer is not complete yet") if seen.is_listing else None
 
 
 def part_failed(seen: Envelope) -> str | None:
@@ -98,7 +94,7 @@ def total_beyond_rows(seen: Envelope) -> str | None:
     if not seen.is_paged and totals[0].parent in {field.parent for field in seen.unexplained}:
         return None  # It may be the total of a bill.
     reached = _rows_reached(seen)
-    return _shown((field for field in totals if field.amount > reached), "There are more rows")
+    return _shown([field for field in totals if field.amount > reached], "There are more rows")
 
 
 def _counts_of_matches(seen: Envelope) -> list[Field]:
@@ -123,18 +119,18 @@ def _rows_reached(seen: Envelope) -> int:
 def later_pages(seen: Envelope) -> str | None:
     pages = seen["pages"] + [field for field in seen["last"] if field.name == "lastpage"]
     page = 1 if seen.no_rows else max([1, *seen.numbers("page")])
-    fields = (field for field in pages if field.amount > page)
+    fields = [field for field in pages if field.amount > page]
     return _shown(fields, "There are other pages") if seen.is_listing and not seen.says_no_more else None
 
 
 def warning(seen: Envelope) -> str | None:
     fields = seen.find("warning", "message")
     if not seen.no_rows:
-        cut = [field for field in fields if phrases.PARTLY.search(wording_of(field.value))]
-        cut += [field for field in seen.find("warning") if phrases.PART_LOST.search(wording_of(field.value))]
+        cut = [field for field in fields if PARTLY.search(wording_of(field.value))]
+        cut += [field for field in seen.find("warning") if PART_LOST.search(wording_of(field.value))]
         return _shown(cut, "The service warns") if seen.rows else None
     fields += [Field(name, name, "", value) for name, value in seen.reply.headers.items() if name.endswith("warning")]
-    return _shown((field for field in fields if not is_calm(wording_of(field.value))), "The service adds")
+    return _shown([field for field in fields if not is_calm(wording_of(field.value))], "The service adds")
 
 
 def doubt(seen: Envelope) -> str | None:
@@ -172,11 +168,9 @@ def _is_ominous(field: Field, *, ended: bool) -> bool:
         return not is_fine(value) and not (role == "ok" and flag(value))
     if role in ("error", "notok"):
         return reports_error(name, value)
-    if is_set(value) and (words.OMINOUS.search(name) or words.OMINOUS.search(parent)):
+    if TROUBLE.search(field.word) or (is_set(value) and (OMINOUS.search(name) or OMINOUS.search(parent))):
         return True
-    if phrases.TROUBLE.search(field.word):
-        return True
-    return (isinstance(value, bool) or not ended) and not words.CONTEXT.fullmatch(name)
+    return (isinstance(value, bool) or not ended) and not CONTEXT.fullmatch(name)
 
 
 def _says_more(value: object) -> bool:

@@ -9,13 +9,15 @@ from enum import IntEnum
 class Strength(IntEnum):
     """How surely a value reports that the call failed. A write is not done at any strength."""
 
-    NONE = 0
+    NO_SIGN = 0
     FAINT = 1
     """From a read it is data, such as a line of a log or the record of a failed job."""
     LIKELY = 2
     """From a read it may be a report or may be data."""
     SURE = 3
 
+
+NO_SIGN, FAINT, LIKELY, SURE = Strength
 
 _ERROR_WORDS = (
     "error erreur erro errore eroare fehler fout fel fejl feil virhe błąd chyba hiba hata lỗi kesalahan ralat "
@@ -30,22 +32,20 @@ _DECORATION = re.compile(r"^[\W_]{1,12}")
 _LABELLED = re.compile(rf"{_ERROR}[\]*_>]*{_REASON}|{_ERROR}[\]>] ?\S", re.I)
 _QUALIFIED = re.compile(
     # Not "Last error: …" or "Fixed error: …", which tell of some other failure.
-    r"(?!(?:last|latest|previous|first|top|common|no|the|fix\w*|handle|log|add|on|an example|(?!un)\w+ed) )"
-    rf"(?:[\w.-]+ ){{1,3}}(?:error|exception){_REASON}|[\w.]*(?:error|exception)(?:{_REASON}|\(['\"])",
-    re.I,
+    r"(?i)(?!(?:last|latest|previous|first|top|common|no|the|fix\w*|handle|log|add|on|an example|(?!un)\w+ed) )"
+    rf"(?:[\w.-]+ ){{1,3}}(?:error|exception){_REASON}|[\w.]*(?:error|exception)(?:{_REASON}|\(['\"])"
 )
 _SENTENCE = re.compile(
-    r"(?:an? |there was an? )?(?:\w+ ){0,2}(?:error|exception) (?:has )?(?:occurred|happened|was encountered)"
+    r"(?i)(?:an? |there was an? )?(?:\w+ ){0,2}(?:error|exception) (?:has )?(?:occurred|happened|was encountered)"
     r"|(?:there was an? (?:\w+ )?)?error (?:while|during|when)\b|something went wrong"
     # "Error handling in Rust" and "Error logging enabled" name a subject, where "Error logging in: …" reports one.
     r"|error (?:\w+ing|in|from|with|on|al|ao|en|lors)\b(?!:| (?:in|with|for|and) ).{0,200}: "
     r"|ein fehler ist aufgetreten|fehler (?:bei|während)|une erreur|erreur lors|(?:se produjo|ha ocurrido|ocurrió) un "
     r"error|error al |ocorreu um erro|erro ao |si è verificato un errore|errore durante|произошла ошибка|ошибка при"
-    r"|发生(?:了)?错误|エラーが発生|오류가 발생",
-    re.I,
+    r"|发生(?:了)?错误|エラーが発生|오류가 발생"
 )
 _COMPLAINT = re.compile(
-    r"(?:sorry\W+|oops\W+)?(?:(?:i|we) (?:was |were |am |are )?)?"
+    r"(?i)(?:sorry\W+|oops\W+)?(?:(?:i|we) (?:was |were |am |are )?)?"
     r"(?:(?:failed|unable|not able) to|could ?n[o']t|can ?not|can't) (?-i:[^A-Z])"
     r"|(?:\w+ ){1,3}(?:was ?n[o']t able to|encountered an error)|not authenticated\b"
     r"|(?:failed|failure|fatal|échec|fehlgeschlagen) ?:"
@@ -61,25 +61,23 @@ _COMPLAINT = re.compile(
     r"|(?:an? |the )?api key (?:is )?(?:required|missing|invalid)|no such (?:file|table|column|key)"
     r"|(?:\w+ ){1,3}(?:['\"][^'\"]*['\"] |\S*\d\S* )?(?:was )?(?:not found|does not exist)"
     r"(?:\W*$|:| (?:at|for) )"
-    r"|\w{0,12}(?:失败|失敗)(?:[:：]|しました)|无法|не удалось|no se pudo|não foi possível|impossible de ",
-    re.I,
+    r"|\w{0,12}(?:失败|失敗)(?:[:：]|しました)|无法|не удалось|no se pudo|não foi possível|impossible de "
 )
 # What happened to a payment or a job is an answer to a read. From a write, it is what happened to the write.
 _BAD_END = re.compile(
-    rf"{_ERROR}\W*$|fail(?:ed|ure)?\W*$|false$|traceback \(most recent call last\)"
+    rf"(?i){_ERROR}\W*$|fail(?:ed|ure)?\W*$|false$|traceback \(most recent call last\)"
     r"|(?!mark|set |flag|no )(?:[a-z]+ ){1,3}(?<! as )(?<! to )"
     r"(?:failed|was unsuccessful|timed out)(?:\W*$|[.,:] | to )"
     r"|(?:the |your )?(?:card|payment|charge|transaction) (?:was )?declined|insufficient (?:funds|balance)"
     r"|(?:\w+ ){0,2}not (?:sent|saved|created|updated|deleted|booked|paid)\b|no \w+ found (?:with|for) "
     r"|(?:\w+ ){1,3}(?:could not|couldn't) be \w|(?:\w+ ){0,3}exit(?:ed with)?(?: code| status):? -?[1-9]"
-    r"|\w{0,12}(?:失败|失敗)",
-    re.I,
+    r"|\w{0,12}(?:失败|失敗)"
 )
 _ASKS_TO_RETRY = re.compile(r"please (?:fix|try again)", re.I)
 _ENDS_WELL = re.compile(r"(?<!not )\b(?:recovered|done|succeeded|successfully|completed|(?:re)?started|info)\b", re.I)
 _NONE_FOUND = re.compile(
     # That no errors were found is the answer to a check, and not a search that came back empty.
-    r"(?:sorry\W+)?(?:there (?:are|were|is) )?(?:no|zero|0) "
+    r"(?i)(?:sorry\W+)?(?:there (?:are|were|is) )?(?:no|zero|0) "
     r"(?!(?:\w+ )?(?:error|issue|problem|warning|conflict|violation|vulnerabilit|threat|change|difference"
     r"|failure|such))"
     r"(?:(?:[\w-]+ ){1,6}(?:found|returned|available|match(?:ed|es|ing)?)\b|matching |results?\b|match(?:es)?\b"
@@ -87,8 +85,7 @@ _NONE_FOUND = re.compile(
     r"|(?:\w+ ){0,3}(?:found|returned) (?:no|0|zero) (?:results?|match\w*|rows|records|hits|items|files|documents)\b"
     r"|(?:keine (?:ergebnisse|treffer)|aucun résultat|no se (?:encontraron|han encontrado)|sin resultados"
     r"|nenhum resultado|nessun risultato|geen resultaten|ничего не найдено)\b|未找到|没有找到|无结果"
-    r"|.{0,20}見つかりませんでした|.{0,20}결과가 없습니다",
-    re.I,
+    r"|.{0,20}見つかりませんでした|.{0,20}결과가 없습니다"
 )
 # Any ASCII text that one of the patterns above matches has one of these words, or "err" or "exception" inside a word.
 TELLING_WORDS = _ERROR_WORDS + (
@@ -109,12 +106,12 @@ def failure_in_text(text: str) -> Strength:
     strength = _failure_in_line(head)
     # Files and the output of commands end with a newline, and a tool's own sentences do not.
     if not strength or text.endswith("\n"):
-        return min(strength, Strength.FAINT)
+        return min(strength, FAINT)
     last = text[-100:].rpartition("\n")[2]
     if "\n" not in text.lstrip() or _ASKS_TO_RETRY.search(last):
         return strength
     # Several lines may be one long message or a log. Only a log goes on to say that things went well after all.
-    return Strength.FAINT if _ENDS_WELL.search(last) else min(strength, Strength.LIKELY)
+    return FAINT if _ENDS_WELL.search(last) else min(strength, LIKELY)
 
 
 def _failure_in_line(head: str) -> Strength:
@@ -122,13 +119,13 @@ def _failure_in_line(head: str) -> Strength:
     # Capitals and brackets mark the level of a line in a log.
     shouts, bracketed = line.startswith("ERROR"), head.startswith("[")
     if _LABELLED.match(line):
-        return Strength.FAINT if shouts or bracketed else Strength.SURE
+        return FAINT if shouts or bracketed else SURE
     if _QUALIFIED.match(line) or _SENTENCE.match(line):
-        return Strength.FAINT if shouts else Strength.SURE
+        return FAINT if shouts else SURE
     if _COMPLAINT.match(line) or head.startswith("❌"):
-        return Strength.LIKELY
+        return LIKELY
     is_logged = line.startswith("ERROR ") or (shouts and bracketed)
-    return Strength.FAINT if is_logged or _BAD_END.match(line) else Strength.NONE
+    return FAINT if is_logged or _BAD_END.match(line) else NO_SIGN
 
 
 def says_none_found(text: str) -> bool:

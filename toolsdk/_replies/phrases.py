@@ -1,4 +1,4 @@
-"""What a code or a message says: that all went well, that there are none, or that the call was refused."""
+"""What a service's code or message says. The patterns are for text as `spaced` gives it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from toolsdk._replies.words import is_set, meaning, number, spaced
 
-# The values of a `status` field, as `spaced` gives them.
+# These match the value of a `status` field.
 FINE = re.compile(r"(?:\w+ )?(?:ok|okay|success\w*|succeeded|completed?|done|finished|true|none|normal|no errors?)")
 REFUSED = re.compile(
     r"(?!no )(?:.* )?(?:error|err|denied|exception)|(?:invalid|illegal|over|error) .*|fail|nok|ko"
@@ -20,7 +20,6 @@ PARTLY = re.compile(r"\b(?:partial\w*|incomplete|truncated|timed? ?out|degraded|
 PART_LOST = re.compile(r"unreachable|unavailable|\bfail|no (?:answer|response)|not respond")
 PENDING = re.compile(r"running|pending|queued|in ?progress|processing|scheduled|started|submitted|waiting|accepted")
 
-# The wording of codes and messages, as `spaced` gives it.
 # A message may mention that there are none, or a code such as ZERO_RESULTS may say only that.
 NONE_FOUND = re.compile(
     r"\b(?:no|zero|0) (?:\w+ ){0,2}(?:results?|records?|rows?|match\w*|items?|data|found)\b|nothing (?:found|match)"
@@ -110,15 +109,13 @@ def prose(text: str) -> str:
 
 def leaves(report: Any) -> list[tuple[str, Any]]:
     """The first named values of a report, outermost first. An item of a list takes the list's name."""
-    queue, leaves = [("", report)], []
+    queue = [("", report)]
     for name, value in queue:
-        if not isinstance(value, dict | list):
-            leaves.append((name, value))
-        elif len(queue) < 200 and isinstance(value, list):
+        if len(queue) < 200 and isinstance(value, list):
             queue += [(name, item) for item in value[:10]]
         elif len(queue) < 200 and isinstance(value, dict):
             queue += [(meaning(key)[0], item) for key, item in list(value.items())[:40]]
-    return leaves
+    return [pair for pair in queue if not isinstance(pair[1], dict | list)]
 
 
 def is_fine(value: object) -> bool:

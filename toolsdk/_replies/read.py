@@ -53,14 +53,14 @@ def sniff(raw: Any) -> AnyResult | None:
     """
     if not isinstance(raw, str | bytes | bytearray | dict | list):
         return None
-    from toolsdk._replies import eager
+    from toolsdk._replies import decode, rules
 
     try:
-        reply = eager.reply_in(raw)
+        reply = decode.from_return(raw)
         if reply.form == "blank":
             return None
         added = _ask_added(reply)
-        name, result = added or eager.judge_eagerly(reply)
+        name, result = added or rules.judge_warily(reply)
     except Exception:  # A tool's dict may hold objects that raise when compared. That is data.
         _log.debug("A value could not be sniffed.", exc_info=True)
         return None
@@ -105,7 +105,5 @@ def _ask_added(reply: Reply) -> tuple[str, AnyResult] | None:
 
 @lru_cache(maxsize=512)
 def _is_response_class(kind: type) -> bool:
-    return any(
-        base.__name__ == "Response" and str(base.__module__).partition(".")[0] in ("httpx", "httpx2", "requests")
-        for base in kind.__mro__
-    )
+    packages = (str(base.__module__).partition(".")[0] for base in kind.__mro__ if base.__name__ == "Response")
+    return not {"httpx", "httpx2", "requests"}.isdisjoint(packages)

@@ -18,8 +18,7 @@ from uuid import UUID
 
 from toolsdk._data.objects import fields_of, keeps_fields_in_dict
 from toolsdk._replies import phrases
-from toolsdk._replies.lines import Strength, failure_in_text
-from toolsdk._replies.phrases import leaves, reports_error
+from toolsdk._replies.lines import FAINT, LIKELY, NO_SIGN, SURE, Strength, failure_in_text
 from toolsdk._replies.statuses import is_failure
 from toolsdk._replies.words import Field, fields_in, flag, meaning, number, spaced
 
@@ -47,27 +46,24 @@ _CONTEXT = re.compile(
 
 class Report(NamedTuple):
     strength: Strength
-    said: Any = None
+    said: Any
     """The signs of failure and their messages, without the data beside them."""
     status: int | None = None
     """The 4xx or 5xx status that it gives."""
-
-
-_NO_REPORT = Report(Strength.NONE)
 
 
 def read_report(value: Any, arguments: Arguments) -> Report:
     """The failure that an unwrapped value reports. What only echoes one of the call's `arguments` does not count."""
     if isinstance(value, str):
         strength = failure_in_text(value)
-        return Report(strength, value) if strength and not _starts_with_echo(value, arguments) else _NO_REPORT
+        return Report(NO_SIGN if strength and _starts_with_echo(value, arguments) else strength, value)
     # A tool may return a pair such as `({"error": …}, 400)` or `(False, "no stock")`.
     first, status = value if type(value) is tuple and len(value) == 2 else (value, None)
     if isinstance(first, dict) and type(status) is int and is_failure(status):
         value = first | {"status": status}
     if isinstance(value, dict) and _raises_alarm(value):
         return _read_fields(value, arguments)
-    return Report(Strength.FAINT, value) if first is False else _NO_REPORT
+    return Report(FAINT if first is False else NO_SIGN, value)
 
 
 def without_echoes(data: dict[Any, Any], arguments: Arguments) -> dict[Any, Any]:
@@ -86,7 +82,9 @@ def belongs_to_a_report(name: str) -> bool:
 
 def _raises_alarm(data: dict[Any, Any]) -> bool:
     telling = [Field(key, *meaning(key), data[key]) for key in filter(_may_tell, data)]
-    return any(_sign(field) or field.role == "message" for field in telling) and not _says_it_worked(telling)
+    flags = [flag(field.value) for field in telling if field.role == "ok"]
+    worked = False not in flags and (True in flags or any(map(_says_it_worked, telling)))
+    return not worked and any(_sign(field) or field.role == "message" for field in telling)
 
 
 def _read_fields(data: dict[Any, Any], arguments: Arguments) -> Report:
@@ -109,7 +107,7 @@ def _read_fields(data: dict[Any, Any], arguments: Arguments) -> Report:
 
 
 def _status_in(signs: list[Field]) -> int | None:
-    return next((sign.amount for sign in signs if is_failure(sign.amount)), None)
+    return next(filter(is_failure, (sign.amount for sign in signs)), None)
 
 
 def _is_turned_down(field: Field) -> bool:
@@ -119,38 +117,37 @@ def _is_turned_down(field: Field) -> bool:
 
 def _ceiling(signs: list[Field]) -> Strength:
     """The strongest sign counts. But `"status": "failed"` makes the whole a job's record, whatever stands beside it."""
-    if any(sign.role == "status" and _sign(sign) is Strength.FAINT for sign in signs):
-        return Strength.FAINT
-    return max(map(_sign, signs))
+    is_job = any(sign.role == "status" and _sign(sign) is FAINT for sign in signs)
+    return FAINT if is_job else max(map(_sign, signs))
 
 
 def _weigh_signs(signs: list[Field], reasons: list[Field], rest: list[Field], *, has_blanks: bool) -> Strength:
     """How surely these signs speak of the call itself, given the reasons and the `rest` of the data beside them."""
     names, roles = {sign.name for sign in signs}, {sign.role for sign in signs}
     if "iserror" in names and reasons:
-        return Strength.SURE
+        return SURE
     if not rest:
-        return Strength.SURE if reasons or "error" in roles else _weigh_bare(signs, has_blanks)
+        return SURE if reasons or "error" in roles else _weigh_bare(signs, has_blanks)
     if {"ok", "error"} <= roles:
-        return Strength.LIKELY if any(field.role in ("id", "time") for field in rest) else Strength.SURE
-    return Strength.LIKELY if "success" in names and reasons else Strength.FAINT
+        return LIKELY if any(field.role in ("id", "time") for field in rest) else SURE
+    return LIKELY if "success" in names and reasons else FAINT
 
 
 def _weigh_bare(signs: list[Field], has_blanks: bool) -> Strength:
     """By themselves, `{"ok": false}` and `{"status": 404}` may be the answer to a check."""
     if all(sign.name == "ok" or sign.amount for sign in signs):
-        return Strength.LIKELY if any(sign.name in _EXIT_CODES for sign in signs) else Strength.FAINT
-    return Strength.SURE if has_blanks else Strength.LIKELY
+        return LIKELY if any(sign.name in _EXIT_CODES for sign in signs) else FAINT
+    return SURE if has_blanks else LIKELY
 
 
 def _weigh_reasons(reasons: list[Field], rest: list[Field]) -> Strength:
     """With no sign beside it, a message that complains may as well be one that a person wrote."""
     if rest:
-        return Strength.FAINT if reasons and all(map(_is_turned_down, rest)) else Strength.NONE
+        return FAINT if reasons and all(map(_is_turned_down, rest)) else NO_SIGN
     for text in (field.value for field in reasons if field.role == "message" and isinstance(field.value, str)):
         if (strength := failure_in_text(text)) or phrases.COMPLAINT.match(spaced(text)):
-            return min(strength or Strength.LIKELY, Strength.LIKELY)
-    return Strength.NONE
+            return min(strength or LIKELY, LIKELY)
+    return NO_SIGN
 
 
 @lru_cache(maxsize=4096)
@@ -163,56 +160,57 @@ def _may_tell(key: Any) -> bool:
 def _sign(field: Field) -> Strength:
     _, name, role, value, _ = field
     if not isinstance(value, str | int | dict | list | BaseException):
-        return Strength.SURE if role == "error" and _is_error_object(value) else Strength.NONE
+        # A measured error, such as 0.03, is data.
+        is_error = role == "error" and not isinstance(value, float | Decimal | None)
+        return SURE if is_error and isinstance(fields_of(value), dict) else NO_SIGN
     if name in _EXIT_CODES:
-        return Strength.SURE if number(value) else Strength.NONE
+        return SURE if field.amount else NO_SIGN
     if name in _FAILURE_DETAILS:
-        return Strength.FAINT if value else Strength.NONE
+        return FAINT if value else NO_SIGN
     if role == "error":
         return _error_sign(name, value)
     if role in ("ok", "notok"):
-        return Strength.SURE if flag(value) is (role == "notok") else Strength.NONE
-    if role in ("status", "code") and is_failure(number(value)):
-        return Strength.SURE
-    if role == "status" and value is False:
-        return Strength.LIKELY
-    is_word = isinstance(value, str) and (role == "status" or name in _LABELS)
-    return _word_sign(name, field.value[:60]) if is_word else Strength.NONE
+        return SURE if flag(value) is (role == "notok") else NO_SIGN
+    return _status_sign(field)
+
+
+def _status_sign(field: Field) -> Strength:
+    _, name, role, value, _ = field
+    if role in ("status", "code") and is_failure(field.amount):
+        return SURE
+    if isinstance(value, str) and (role == "status" or name in _LABELS):
+        return _word_sign(name, value[:60])
+    return LIKELY if role == "status" and value is False else NO_SIGN
 
 
 def _error_sign(name: str, value: Any) -> Strength:
-    if not reports_error(name, value):
-        return Strength.NONE
+    if not phrases.reports_error(name, value):
+        return NO_SIGN
     if not isinstance(value, list):
-        return Strength.SURE
+        return SURE
     # A list of errors is also what a linter or a validator answers with.
     if not isinstance(value[0], dict):
-        return Strength.LIKELY
+        return LIKELY
     is_about_call = all(_is_context(f) or _may_tell(f.key) or f.name == "title" for f in fields_in(value[0]))
-    return Strength.SURE if is_about_call else Strength.FAINT
+    return SURE if is_about_call else FAINT
 
 
 @lru_cache(maxsize=1024)
 def _word_sign(name: str, value: str) -> Strength:
     word = spaced(value)
     if name in _LABELS and word != "error":
-        return Strength.FAINT if (name, word) == ("result", "failed") else Strength.NONE
+        return FAINT if (name, word) == ("result", "failed") else NO_SIGN
     if phrases.REFUSED.fullmatch(word) and word != "denied":  # To deny a claim may be just what the tool is for.
-        return Strength.FAINT if name.endswith("state") else Strength.SURE
+        return FAINT if name.endswith("state") else SURE
     if not _BAD_END.fullmatch(word):
-        return Strength.NONE
-    return Strength.FAINT if word.endswith("failed") else Strength.LIKELY
+        return NO_SIGN
+    return FAINT if word.endswith("failed") else LIKELY
 
 
-def _says_it_worked(fields: list[Field]) -> bool:
-    flags = [flag(field.value) for field in fields if field.role == "ok"]
-    if False in flags:
-        return False
-    return True in flags or any(
-        (field.role == "status" and isinstance(field.value, str) and _SUCCESS.fullmatch(field.value.lower()))
-        or (field.name in ("errcode", "errorcode", "errno") and number(field.value) == 0)
-        for field in fields
-    )
+def _says_it_worked(field: Field) -> bool:
+    if field.role == "status":
+        return isinstance(field.value, str) and bool(_SUCCESS.fullmatch(field.value.lower()))
+    return field.name in ("errcode", "errorcode", "errno") and number(field.value) == 0
 
 
 def _is_reason(field: Field, signs: list[Field]) -> bool:
@@ -232,11 +230,6 @@ def _is_context(field: Field) -> bool:
     return type(field.value) is not bool and _CONTEXT.fullmatch(field.name) is not None
 
 
-def _is_error_object(value: Any) -> bool:
-    """A measured error, such as 0.03, is data."""
-    return not isinstance(value, float | Decimal | None) and isinstance(fields_of(value), dict)
-
-
 def _is_blank(value: Any) -> bool:
     if isinstance(value, dict):
         blanks = (item is None or (type(item) in (str, int, list) and not item) for item in value.values())
@@ -248,7 +241,7 @@ def _named_values(arguments: Arguments) -> Iterator[tuple[str, Any]]:
     """The first texts, numbers and flags in each argument. A live object, such as a client, is not looked into."""
     for name, value in islice(arguments.items(), 50):
         kind: type = type(value)
-        for inner, leaf in leaves({name: vars(value) if keeps_fields_in_dict(kind) else value}):
+        for inner, leaf in phrases.leaves({name: vars(value) if keeps_fields_in_dict(kind) else value}):
             bare = leaf.value if isinstance(leaf, Enum) else leaf
             if isinstance(bare, str | int | float | Decimal | UUID | date):
                 yield inner, bare

@@ -12,7 +12,7 @@ from toolsdk._replies import gaps, phrases
 from toolsdk._replies.decode import MAX_BYTES
 from toolsdk._replies.envelope import Envelope
 from toolsdk._replies.failure import describe, failure
-from toolsdk._replies.lines import Strength, failure_in_text
+from toolsdk._replies.lines import LIKELY, SURE, failure_in_text, says_it_was_cut
 from toolsdk._replies.phrases import is_complaint, is_fine, is_no_match, prose, reports_error, wording_of
 from toolsdk._replies.reply import Reply
 from toolsdk._replies.reports import read_report
@@ -41,15 +41,31 @@ def judge(reply: Reply, tree: Any) -> tuple[str, AnyResult]:
     for name, rule in _RULES.items():
         if (result := rule(seen)) is not None:
             return name, result
-    for name, evidence in gaps.gaps_in(seen):  # With a gap, data is partial and no rows prove nothing.
-        if seen.no_rows:
-            return name, _unproven(reply, f"No rows came back. {evidence}")
-        return name, Found(reply.body, partial=True, note=evidence)
+    # With a gap, data is partial and no rows prove nothing.
+    name, gap = next(gaps.gaps_in(seen), ("no-rows" if seen.no_rows else "data", None))
     if not seen.no_rows:
-        return "data", Found(reply.body)
+        return name, Found(reply.body, partial=gap is not None, note=gap)
+    if gap is not None:
+        return name, _unproven(reply, f"No rows came back. {gap}")
     if reply.status is None and not seen.tree:
-        return "no-rows", _unproven(reply, "The tool returned nothing, and did not say why.")
-    return "no-rows", Empty("The service answered with no rows.", reply.scope)
+        return name, _unproven(reply, "The tool returned nothing, and did not say why.")
+    return name, Empty("The service answered with no rows.", reply.scope)
+
+
+def judge_warily(reply: Reply) -> tuple[str, AnyResult]:
+    """For `sniff`, which counts every doubt as a failure."""
+    body = reply.body
+    if isinstance(body, str) and reply.form in ("text", "json"):
+        if failure_in_text(body.strip()) >= LIKELY or body.lstrip().startswith(("ERROR:", "[ERROR]")):
+            return "error-text", failure(reply, body, "rejected")
+        if says_it_was_cut(body):
+            return "cut-short", Found(body, partial=True, note="The text says that a part of it is left out.")
+    name, result = judge(reply, body)
+    if name == "data" and isinstance(body, dict):
+        only_complains = len(body) == 1 and phrases.GRIEVANCE.match(wording_of(body))
+        if only_complains or read_report(body, {}).strength >= LIKELY:
+            return "report", failure(reply, body)
+    return name, result
 
 
 def _unproven(reply: Reply, reason: str) -> Empty:
@@ -61,10 +77,8 @@ def _failure_if(has_failed: object, seen: Envelope) -> Error | None:
 
 
 def lost_method(seen: Envelope) -> AnyResult | None:
-    if not seen.reply.lost_method:
-        return None
     problem = "The address has moved, and the client went there with a GET and no body. Send to the new address."
-    return failure(seen.reply, None, "rejected", problem=problem)
+    return failure(seen.reply, None, "rejected", problem=problem) if seen.reply.lost_method else None
 
 
 def not_found(seen: Envelope) -> AnyResult | None:
@@ -121,11 +135,11 @@ def web_page(seen: Envelope) -> AnyResult | None:
         return None
     page = seen.reply.body[:50_000]
     title = spaced(found[1] if (found := _TITLE.search(page)) else "")
-    brief_page = len(prose(page)) < 1500  # An article may be about signing in, and have a sign-in box.
-    if brief_page and (phrases.SIGN_IN.search(title) or phrases.BOT_CHECK.search(title) or _PASSWORD_BOX.search(page)):
+    if len(text := prose(page)) >= 1500:  # An article may be about signing in, and have a sign-in box.
+        return None
+    if phrases.SIGN_IN.search(title) or phrases.BOT_CHECK.search(title) or _PASSWORD_BOX.search(page):
         return failure(seen.reply, page, "unauthorized", problem="A sign-in or challenge page came instead of data")
-    failed = _FAILURE_TITLE.fullmatch(title or spaced(prose(page).partition(":")[0]))
-    return failure(seen.reply, page) if brief_page and failed else None
+    return failure(seen.reply, page) if _FAILURE_TITLE.fullmatch(title or spaced(text.partition(":")[0])) else None
 
 
 def no_body(seen: Envelope) -> AnyResult | None:
@@ -143,9 +157,9 @@ def error_text(seen: Envelope) -> AnyResult | None:
     reply = seen.reply
     if not isinstance(reply.body, str) or reply.form not in ("text", "json"):
         return None
-    if reply.status is None or "\n" in reply.body.strip():  # Many lines may be a log.
+    if reply.status is None or "\n" in (text := reply.body.strip()):  # Many lines may be a log.
         return None
-    labelled = reply.body.lstrip()[:6] == "ERROR:" or failure_in_text(reply.body.strip()) is Strength.SURE
+    labelled = text.startswith("ERROR:") or failure_in_text(text) is SURE
     wording = spaced(reply.body) if len(reply.body) < 60 else ""
     if reply.reading and is_no_match(wording):
         return Empty(describe(reply, reply.body), reply.scope)
@@ -154,9 +168,7 @@ def error_text(seen: Envelope) -> AnyResult | None:
 
 def multi_status(seen: Envelope) -> AnyResult | None:
     """A 207 has a status for each part of the request, and says nothing by itself."""
-    if seen.reply.status != 207:
-        return None
-    statuses = list(_statuses(seen.tree, "", 0))
+    statuses = list(_statuses(seen.tree, "", 0)) if seen.reply.status == 207 else []
     # A read is told with a 404 which of the properties that it asked for are not set.
     unset = (404, "propstat") if seen.reply.reading else None
     failed = [status for status, parent in statuses if is_failure(status) and (status, parent) != unset]
@@ -169,18 +181,15 @@ def multi_status(seen: Envelope) -> AnyResult | None:
 
 def event_stream(seen: Envelope) -> AnyResult | None:
     """Only a failure is taken from a stream's last event. Its answer may lie in any of them."""
-    if seen.reply.form != "events":
-        return None
-    if len(_DATA_LINE.findall(seen.reply.body)) == 1:  # One event is the whole answer, as any other body is.
-        return None
+    if seen.reply.form != "events" or len(_DATA_LINE.findall(seen.reply.body)) == 1:
+        return None  # One event is the whole answer, as any other body is.
     return Found(seen.reply.body) if (failed := report(seen)) is None else failed
 
 
 def report(seen: Envelope) -> AnyResult | None:
     """A body that holds nothing but a failure, as a tool's return would be read."""
-    if not isinstance(seen.tree, dict) or seen.is_paged or seen.records or _only_says_none(seen):
-        return None
-    return _failure_if(read_report(seen.tree, {}).strength is Strength.SURE, seen)
+    is_bare = isinstance(seen.tree, dict) and not (seen.is_paged or seen.records or _only_says_none(seen))
+    return _failure_if(is_bare and read_report(seen.tree, {}).strength is SURE, seen)
 
 
 def fhir(seen: Envelope) -> AnyResult | None:
@@ -189,7 +198,7 @@ def fhir(seen: Envelope) -> AnyResult | None:
         return None
     entries = _objects(body.get("entry"))
     resources = _objects([body, *(entry.get("resource") for entry in entries)])
-    outcomes = [resource for resource in resources if resource.get("resourceType") == "OperationOutcome"]
+    outcomes = [each for each in resources if each.get("resourceType") == "OperationOutcome"]
     issues = [issue for outcome in outcomes for issue in _objects(outcome.get("issue"))]
     matches = entries[len(outcomes) :]
     if not matches and any(issue.get("severity") in ("error", "fatal") for issue in issues):
@@ -225,14 +234,12 @@ def _failed_outcomes(seen: Envelope, reading: bool) -> list[Any]:
 
 def failure_flag(seen: Envelope) -> AnyResult | None:
     """`"ok": false`, `"isError": true`."""
-    failed = [f for f in seen["ok"] if flag(f.value) is False]
-    failed += [f for f in seen["notok"] if flag(f.value)]
+    failed = [field for field in seen["ok", "notok"] if flag(field.value) is (field.role == "notok")]
     plain = seen.find("error", "message") or len(seen.unknown) < 2 or seen.no_rows
-    if failed and plain and not (failed[0].parent and seen.says_ok):
-        return failure(seen.reply, seen.tree)
+    flagged = failed and plain and not (failed[0].parent and seen.says_ok)
     # A write's refusal may carry the id of what it refused.
     refused = seen.records == [""] and not seen.reply.reading and "id" in seen.tree and _is_outcome(seen.tree, False)
-    return _failure_if(refused and _has_failed(seen.tree), seen)
+    return _failure_if(flagged or (refused and _has_failed(seen.tree)), seen)
 
 
 def failure_status(seen: Envelope) -> AnyResult | None:
@@ -287,20 +294,17 @@ def failure_code(seen: Envelope) -> AnyResult | None:
     numbers = [code for code in map(number, codes) if code is not None]
     if seen.has_payload or (len(seen.unknown) > 1 and not seen.no_rows):
         return _failure_if(numbers and not seen.unknown and phrases.TROUBLE.search(wording), seen)
-    return _failure_if(_is_failure_message(seen, codes, wording) if said else _is_failure_number(seen, numbers), seen)
+    return _failure_if(_has_failed_without_data(seen, codes, numbers, wording), seen)
 
 
-def _is_failure_message(seen: Envelope, codes: list[Any], wording: str) -> bool:
+def _has_failed_without_data(seen: Envelope, codes: list[Any], numbers: list[int], wording: str) -> bool:
+    if not seen.find("message", "warning"):
+        return any(code < 0 or is_failure(code) for code in numbers) and (seen.no_rows or not seen.unknown)
     if not codes:
         alone = all(field.name == "result" for field in seen.unexplained) and 0 not in seen.values("error")
         return alone and is_complaint(wording)
-    numbers = [code for code in map(number, codes) if code is not None]
     coded = numbers not in ([], [1]) or any(code is False for code in codes)
     return coded or is_complaint(wording) or bool(phrases.TROUBLE.search(wording))
-
-
-def _is_failure_number(seen: Envelope, numbers: list[int]) -> bool:
-    return any(code < 0 or is_failure(code) for code in numbers) and (seen.no_rows or not seen.unknown)
 
 
 def accepted(seen: Envelope) -> AnyResult | None:

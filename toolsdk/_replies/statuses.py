@@ -6,22 +6,16 @@ from toolsdk._results.codes import Code
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "SEARCH", "PROPFIND", "REPORT"})
 
-_CODES: dict[int, Code] = {
-    400: "invalid_arguments",
-    401: "unauthorized",
-    403: "unauthorized",
-    407: "unauthorized",
-    408: "timeout",
-    420: "rate_limited",
-    422: "invalid_arguments",
-    425: "in_progress",
-    429: "rate_limited",
-    504: "timeout",
-    511: "unauthorized",
+_STATUSES: dict[Code, tuple[int, ...]] = {
+    "invalid_arguments": (400, 422),
+    "unauthorized": (401, 403, 407, 511),
+    "rejected": (404,),
+    "timeout": (408, 504),
+    "rate_limited": (420, 429),
+    "in_progress": (425,),
+    "unavailable": (500, 502, 503),
 }
-
-# In a body, any other number from 400 to 599 may be a code of the service's own.
-WELL_KNOWN = frozenset({*_CODES, 404, 500, 502, 503})
+NAMED_STATUSES = {status: code for code, statuses in _STATUSES.items() for status in statuses}
 
 # The HTTP status that google/rpc/code.proto gives to each gRPC code, from OK (0) to UNAUTHENTICATED (16).
 GRPC_STATUSES = dict(enumerate((200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401)))
@@ -32,7 +26,7 @@ _INCONCLUSIVE = (408, 409, 499)
 
 def code_of(status: int) -> Code:
     """For a status of 400 or more."""
-    return _CODES.get(status, "rejected" if status < 500 else "unavailable")
+    return NAMED_STATUSES.get(status, "rejected" if status < 500 else "unavailable")
 
 
 def is_failure(status: int | None) -> bool:
