@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 from tests.support.calling import WRITE, open_run, returning, shown
 from toolsdk import Found, Irreversible, ReadOnly, Reversible, tool
-from toolsdk._classify.glance import is_plain_data
+from toolsdk._classify.fast_path import is_plain_data
 from toolsdk._classify.values import from_read
-from toolsdk._replies import lines
+from toolsdk._replies import phrases, tool_text
 
 
 def read(value, arguments=None, **options):
@@ -357,12 +357,9 @@ def test_the_quick_look_passes_no_value_that_reading_would_stop(value):
         assert not is_missed_at_a_glance(json.dumps(value))
 
 
-@pytest.mark.parametrize("pattern", ["_LABELLED", "_QUALIFIED", "_SENTENCE", "_COMPLAINT", "_NONE_FOUND"])
+@pytest.mark.parametrize("name", ["_LABELLED", "_QUALIFIED", "_SENTENCE", "_COMPLAINT", "_NONE_SENTENCE"])
 @given(data=st.data())
-def test_the_quick_look_knows_a_word_of_every_phrase(pattern, data):
-    text = data.draw(
-        st.from_regex(
-            getattr(lines, pattern).pattern.replace("*+", "*"), fullmatch=True, alphabet=string.printable[:95]
-        )
-    )
+def test_the_quick_look_knows_a_word_of_every_phrase(name, data):
+    pattern = getattr(phrases if name == "_NONE_SENTENCE" else tool_text, name).pattern
+    text = data.draw(st.from_regex(pattern.replace("*+", "*"), fullmatch=True, alphabet=string.printable[:95]))
     assert not is_missed_at_a_glance(text)

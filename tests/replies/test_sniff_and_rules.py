@@ -101,5 +101,5 @@ def test_adding_something_else_names_the_fix():
 
 
 def test_importing_loads_no_rules_and_no_client():
-    code = "import sys, toolsdk._replies; print({'httpx', 'toolsdk._replies.words'} & set(sys.modules))"
+    code = "import sys, toolsdk._replies; print({'httpx', 'toolsdk._replies.roles'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

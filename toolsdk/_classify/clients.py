@@ -13,8 +13,8 @@ from toolsdk._data.objects import fields_of
 from toolsdk._replies import classify, decode, is_response
 from toolsdk._replies.read import read_reply
 from toolsdk._replies.reply import Reply
+from toolsdk._replies.roles import spaced
 from toolsdk._replies.statuses import GRPC_STATUSES, is_failure
-from toolsdk._replies.words import spaced
 from toolsdk._results.codes import Code
 from toolsdk._results.variants import AnyResult, Empty, Error
 

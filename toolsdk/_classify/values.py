@@ -5,17 +5,17 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from toolsdk._classify.glance import SHORT_LIST, is_plain_data
+from toolsdk._classify.fast_path import SHORT_LIST, is_plain_data
 from toolsdk._data.plain import brief, shorten
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._replies import gaps, rules
 from toolsdk._replies.envelope import Envelope
 from toolsdk._replies.failure import failure
-from toolsdk._replies.lines import FAINT, LIKELY, SURE, says_none_found
-from toolsdk._replies.phrases import hints_at_trouble
+from toolsdk._replies.phrases import hints_at_trouble, says_none_found
 from toolsdk._replies.reply import Reply
 from toolsdk._replies.reports import Arguments, Report, read_report, without_echoes
-from toolsdk._replies.words import meaning, number, spaced
+from toolsdk._replies.roles import meaning, number, spaced
+from toolsdk._replies.tool_text import FAINT, LIKELY, SURE
 from toolsdk._replies.wrappers import unwrapped
 from toolsdk._results.variants import MAX_CHARS, AnyResult, Empty, Error, Found, LowConfidence, changed
 

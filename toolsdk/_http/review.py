@@ -13,7 +13,7 @@ from toolsdk._data.secrets import mask_text
 from toolsdk._http.fallbacks import Successes
 from toolsdk._http.tries import HttpTry
 from toolsdk._replies import sniff
-from toolsdk._replies.lines import says_none_found
+from toolsdk._replies.phrases import says_none_found
 from toolsdk._results import variants
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, LowConfidence, changed, marked, marks, noted
 from toolsdk._writes.sending import may_have_applied

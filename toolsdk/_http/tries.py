@@ -15,7 +15,7 @@ from toolsdk._data.plain import decoded, plain, shorten
 from toolsdk._data.secrets import mask_text, scrub, sent_secrets
 from toolsdk._replies import classify
 from toolsdk._replies.gaps import MORE_PAGES
-from toolsdk._replies.statuses import code_of, is_refusal
+from toolsdk._replies.statuses import code_of, is_refusal, was_not_applied
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, Origin, ResultError, changed, marked, marks
 
 _JUDGEMENTS = ("rejected", "invalid_arguments")
@@ -115,7 +115,7 @@ class HttpTry:
     @property
     def was_refused(self) -> bool:
         """It never left, or the service said that it did nothing."""
-        return not self.sent or self.status in (307, 308) or is_refusal(self.status)
+        return not self.sent or was_not_applied(self.status)
 
     @property
     def was_declined(self) -> bool:

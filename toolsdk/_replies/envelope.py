@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote_plus
 
-from toolsdk._replies import phrases, words
+from toolsdk._replies import phrases, roles
 from toolsdk._replies.reply import Reply
-from toolsdk._replies.words import Field, fields_in, flag, is_set, meaning, number
+from toolsdk._replies.roles import Field, fields_in, flag, is_set, meaning, number
 
 _DEEPEST = 7
 _MOST_FIELDS = 400  # No envelope is larger, so the walk stays short on any body.
@@ -30,7 +30,7 @@ _ONLY_IN_ENVELOPES = ("jsonrpc", "hasmore", "istruncated", "totalresults", "ispa
 
 
 class Envelope:
-    """A reply with its body's fields sorted by role (see `words`). The items of a list are never entered."""
+    """A reply with its body's fields sorted by role (see `roles`). The items of a list are never entered."""
 
     def __init__(self, reply: Reply, tree: Any) -> None:
         self.reply = reply
@@ -45,7 +45,7 @@ class Envelope:
         self._room = _MOST_FIELDS
         self._address = reply.url.partition("?")[0][-200:]
         for header, value in reply.headers.items():
-            name, role = words.header_meaning(header)
+            name, role = roles.header_meaning(header)
             self[role].append(Field(header, name, role, value))
         self._take_body({"meta": tree[0], "data": tree[1]} if _is_header_and_rows(tree) else tree)
         self.has_payload = bool(self.rows or self.records)
@@ -53,11 +53,11 @@ class Envelope:
         self.is_paged = bool(self[_PAGING]) or any(field.name != "total" for field in self["total"])
         self.is_search = bool(_SEARCH.search(self._address))
 
-    def __getitem__(self, roles: str | tuple[str, ...]) -> list[Field]:
+    def __getitem__(self, wanted: str | tuple[str, ...]) -> list[Field]:
         """The fields of one role or of several."""
-        if isinstance(roles, str):
-            return self._by_role[roles]
-        return [field for role in roles for field in self._by_role[role]]
+        if isinstance(wanted, str):
+            return self._by_role[wanted]
+        return [field for role in wanted for field in self._by_role[role]]
 
     def values(self, role: str) -> list[Any]:
         return [field.value for field in self[role]]
@@ -65,9 +65,9 @@ class Envelope:
     def numbers(self, role: str) -> list[int]:
         return [found for found in map(number, self.values(role)) if found is not None]
 
-    def find(self, *roles: str) -> list[Field]:
+    def find(self, *wanted: str) -> list[Field]:
         """The fields of these roles that say something."""
-        return [field for field in self[roles] if is_set(field.value)]
+        return [field for field in self[wanted] if is_set(field.value)]
 
     @property
     def is_listing(self) -> bool:
@@ -86,7 +86,7 @@ class Envelope:
     @property
     def other_answers(self) -> list[Field]:
         """The unexplained values, less those that say where or when a search ran."""
-        return [field for field in self.unexplained if not words.CONTEXT.fullmatch(field.name)]
+        return [field for field in self.unexplained if not roles.CONTEXT.fullmatch(field.name)]
 
     @property
     def says_ok(self) -> bool:
@@ -97,12 +97,12 @@ class Envelope:
     @cached_property
     def says_none(self) -> bool:
         said = [phrases.wording_of(field.value) for field in self.find("status", "code", "message")]
-        return any(wording in ("not found", "no data") or phrases.is_no_match(wording) for wording in said)
+        return any(wording in phrases.NONE_CODES or phrases.is_no_match(wording) for wording in said)
 
     @property
     def lacks_named_rows(self) -> bool:
         """A blank has a name that services keep for the answer, or the name of what was asked for."""
-        return any(f.role == "rows" or words.WRAPPER.fullmatch(f.name) or self._is_asked_for(f) for f in self.blanks)
+        return any(f.role == "rows" or roles.WRAPPER.fullmatch(f.name) or self._is_asked_for(f) for f in self.blanks)
 
     @cached_property
     def no_rows(self) -> bool:
@@ -119,7 +119,7 @@ class Envelope:
         parents = {blank.parent for blank in self.blanks} - {""}
         expects_rows = self.lacks_named_rows or self.is_paged
         if any(f.parent not in ("", *parents) or f.role in ("rows", "answer") for f in self.unexplained):
-            at_the_top = all(map(words.WRAPPER.fullmatch, parents))
+            at_the_top = all(map(roles.WRAPPER.fullmatch, parents))
             return self.counts_zero and at_the_top and (expects_rows or "?" in self.reply.url)
         if self.is_paged:
             return self.lacks_named_rows or len(self.other_answers) <= 2
@@ -251,7 +251,7 @@ class Envelope:
             return "payload"  # Here it holds the answer, not an echo of the question.
         if role in ("meta", "aside", "status", "page") and zone != "aside" and not alone:
             return "aside" if role == "aside" else "meta"
-        if zone != "envelope" or role in ("meta", "status") or words.WRAPPER.fullmatch(name):
+        if zone != "envelope" or role in ("meta", "status") or roles.WRAPPER.fullmatch(name):
             return zone
         return "envelope" if alone and _reports_on_the_call(field) else "payload"
 
@@ -263,7 +263,7 @@ class Envelope:
         elif field.value in (None, "", {}):
             if not is_about_rows and _stands_for_rows(field, holder):
                 self.blanks.append(field)
-        elif "aside" in (role, zone) and not words.OMINOUS.search(field.name):
+        elif "aside" in (role, zone) and not roles.OMINOUS.search(field.name):
             self.has_aside |= not self._is_echo(field.value)
         elif is_about_rows:
             self.remarks.append(field)
@@ -278,7 +278,7 @@ def _reports_on_the_call(field: Field) -> bool:
 
 
 def _stands_for_rows(blank: Field, holder: dict[Any, Any]) -> bool:
-    is_named = blank.role == "rows" or blank.name.endswith(("s", "list", "set")) or words.WRAPPER.fullmatch(blank.name)
+    is_named = blank.role == "rows" or blank.name.endswith(("s", "list", "set")) or roles.WRAPPER.fullmatch(blank.name)
     return blank.value != "" and bool(is_named or len(holder) == 1 or blank.parent == "data")
 
 
@@ -314,12 +314,12 @@ def _role_by_amount(field: Field, holder: dict[Any, Any]) -> str:
 
 def _is_record(fields: list[Field]) -> bool:
     """Whether an object is a thing with an identity or a history. What it says of errors is then about that thing."""
-    names, roles = {field.name for field in fields}, {field.role for field in fields}
+    names, kinds = {field.name for field in fields}, {field.role for field in fields}
     given = [field for field in fields if not isinstance(field.value, list)]
     marks = _marks_of_identity(given, names)
-    is_page = "total" in roles and not roles.isdisjoint(("offset", "page"))
+    is_page = "total" in kinds and not kinds.isdisjoint(("offset", "page"))
     is_call = marks == {"id"} and (names == {"id", "result", "error"} or {"stats", "warnings"} <= names)
-    is_timed = "results" in names and "id" not in roles
+    is_timed = "results" in names and "id" not in kinds
     is_listing = len(given) < len(fields) and (is_page or is_timed)
     return bool(marks) and not (is_call or is_listing) and names.isdisjoint(_ONLY_IN_ENVELOPES)
 
@@ -328,7 +328,7 @@ def _marks_of_identity(given: list[Field], names: set[str]) -> set[str]:
     marks = {f.name for f in given if f.role in ("id", "time") and f.value not in (None, "")}
     marks -= {f.name for f in given if f.name == "id" and f.value == 0}  # It stands for "no record".
     if any(f.role == "status" and str(f.value).lower() in _BAD_ENDS for f in given):
-        marks.update(filter(words.WORK.fullmatch, names))
+        marks.update(filter(roles.WORK.fullmatch, names))
     return marks
 
 

@@ -8,9 +8,9 @@ from toolsdk._data.plain import brief, shorten
 from toolsdk._data.secrets import mask_text
 from toolsdk._replies import phrases
 from toolsdk._replies.reply import Reply
+from toolsdk._replies.roles import flag, meaning, number, spaced
 from toolsdk._replies.statuses import NAMED_STATUSES, code_of, was_not_applied
 from toolsdk._replies.waits import asked_wait
-from toolsdk._replies.words import flag, meaning, number, spaced
 from toolsdk._results.codes import Code
 from toolsdk._results.variants import Error
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from toolsdk._data.plain import brief
 from toolsdk._replies.envelope import Envelope
 from toolsdk._replies.phrases import PART_LOST, PARTLY, PENDING, TROUBLE, is_calm, is_fine, reports_error, wording_of
-from toolsdk._replies.words import CONTEXT, OMINOUS, Field, flag, is_set, number, spaced
+from toolsdk._replies.roles import CONTEXT, OMINOUS, Field, flag, is_set, number, spaced
 
 T = TypeVar("T")
 

@@ -1,11 +1,11 @@
-"""What a service's code or message says. The patterns are for text as `spaced` gives it."""
+"""What a code or a message says. Unless noted, the patterns are for text as `spaced` gives it."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
-from toolsdk._replies.words import is_set, meaning, number, spaced
+from toolsdk._replies.roles import is_set, meaning, number, spaced
 
 # These match the value of a `status` field.
 FINE = re.compile(r"(?:\w+ )?(?:ok|okay|success\w*|succeeded|completed?|done|finished|true|none|normal|no errors?)")
@@ -20,13 +20,7 @@ PARTLY = re.compile(r"\b(?:partial\w*|incomplete|truncated|timed? ?out|degraded|
 PART_LOST = re.compile(r"unreachable|unavailable|\bfail|no (?:answer|response)|not respond")
 PENDING = re.compile(r"running|pending|queued|in ?progress|processing|scheduled|started|submitted|waiting|accepted")
 
-# A message may mention that there are none, or a code such as ZERO_RESULTS may say only that.
-NONE_FOUND = re.compile(
-    r"\b(?:no|zero|0) (?:\w+ ){0,2}(?:results?|records?|rows?|match\w*|items?|data|found)\b|nothing (?:found|match)"
-)
-_NO_MATCH = re.compile(
-    r"(?:no|zero) (?:matching )?(?:results?|records|match(?:es)?)(?:$| (?:were |was )?(?:found|returned|match|for))"
-)
+# These match within the wording of a code or a message.
 COMPLAINT = re.compile(
     r"(?:an? |fatal |unexpected |internal |server )*error(?:$| occurred| while)|(?:invalid|unsupported) |something went"
     r"|(?:unable|failed) to |could not (?!be)|(?:\w+ ){1,4}(?:(?:is|are) (?:required|invalid|missing)|does not exist)"
@@ -88,6 +82,27 @@ BOT_CHECK = re.compile(
     r"just a moment|attention required|captcha|are you a |access denied|request (?:rejected|blocked)"
 )
 
+# Every way to say that nothing was found is here: a mention, a whole message or code, and a tool's raw sentence.
+NONE_FOUND = re.compile(
+    r"\b(?:no|zero|0) (?:\w+ ){0,2}(?:results?|records?|rows?|match\w*|items?|data|found)\b|nothing (?:found|match)"
+)
+_NO_MATCH = re.compile(
+    r"(?:no|zero) (?:matching )?(?:results?|records|match(?:es)?)(?:$| (?:were |was )?(?:found|returned|match|for))"
+)
+NONE_CODES = ("not found", "no data")
+_NONE_SENTENCE = re.compile(
+    # That no errors were found is the answer to a check, and not a search that came back empty.
+    r"(?i)(?:sorry\W+)?(?:there (?:are|were|is) )?(?:no|zero|0) "
+    r"(?!(?:\w+ )?(?:error|issue|problem|warning|conflict|violation|vulnerabilit|threat|change|difference"
+    r"|failure|such))"
+    r"(?:(?:[\w-]+ ){1,6}(?:found|returned|available|match(?:ed|es|ing)?)\b|matching |results?\b|match(?:es)?\b"
+    r"|(?:records|rows|hits|data|entries|items)(?:\W*$| for | in ))|nothing (?:was )?(?:found|match)"
+    r"|(?:\w+ ){0,3}(?:found|returned) (?:no|0|zero) (?:results?|match\w*|rows|records|hits|items|files|documents)\b"
+    r"|(?:keine (?:ergebnisse|treffer)|aucun résultat|no se (?:encontraron|han encontrado)|sin resultados"
+    r"|nenhum resultado|nessun risultato|geen resultaten|ничего не найдено)\b|未找到|没有找到|无结果"
+    r"|.{0,20}見つかりませんでした|.{0,20}결과가 없습니다"
+)
+
 _TELLING = ("error", "status", "code", "message", "warning")
 _ALSO_TELLING = ("type", "title", "description", "text", "details", "diagnostics", "info", "value", "name", "result")
 _MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1>|$)|<[^<>]*>", re.S | re.I)
@@ -135,6 +150,10 @@ def is_no_match(report: Any) -> bool:
     """`ZERO_RESULTS`, "No records match", with no trouble given as the reason."""
     wording = wording_of(report)
     return bool(_NO_MATCH.match(wording)) and not hints_at_trouble(wording)
+
+
+def says_none_found(text: str) -> bool:
+    return len(text) <= 300 and "\n" not in text and bool(_NONE_SENTENCE.match(text.lstrip()))
 
 
 def hints_at_trouble(wording: str) -> bool:

@@ -18,9 +18,9 @@ from uuid import UUID
 
 from toolsdk._data.objects import fields_of, keeps_fields_in_dict
 from toolsdk._replies import phrases
-from toolsdk._replies.lines import FAINT, LIKELY, NO_SIGN, SURE, Strength, failure_in_text
+from toolsdk._replies.roles import Field, fields_in, flag, meaning, number, spaced
 from toolsdk._replies.statuses import is_failure
-from toolsdk._replies.words import Field, fields_in, flag, meaning, number, spaced
+from toolsdk._replies.tool_text import FAINT, LIKELY, NO_SIGN, SURE, Strength, failure_in_text
 
 Arguments = Mapping[str, Any]
 

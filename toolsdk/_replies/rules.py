@@ -12,12 +12,12 @@ from toolsdk._replies import gaps, phrases
 from toolsdk._replies.decode import MAX_BYTES
 from toolsdk._replies.envelope import Envelope
 from toolsdk._replies.failure import describe, failure
-from toolsdk._replies.lines import LIKELY, SURE, failure_in_text, says_it_was_cut
 from toolsdk._replies.phrases import is_complaint, is_fine, is_no_match, prose, reports_error, wording_of
 from toolsdk._replies.reply import Reply
 from toolsdk._replies.reports import read_report
+from toolsdk._replies.roles import Field, fields_in, flag, is_set, meaning, number, spaced
 from toolsdk._replies.statuses import GRPC_STATUSES, code_of, is_failure
-from toolsdk._replies.words import Field, fields_in, flag, is_set, meaning, number, spaced
+from toolsdk._replies.tool_text import LIKELY, SURE, failure_in_text, says_it_was_cut
 from toolsdk._results.codes import Code
 from toolsdk._results.variants import AnyResult, Empty, Error, Found
 

@@ -1,4 +1,4 @@
-"""What a tool's text says about the call itself: that it failed, or that it found nothing."""
+"""What a tool's text says about the call itself: that it failed, or that its output was cut."""
 
 from __future__ import annotations
 
@@ -75,19 +75,7 @@ _BAD_END = re.compile(
 )
 _ASKS_TO_RETRY = re.compile(r"please (?:fix|try again)", re.I)
 _ENDS_WELL = re.compile(r"(?<!not )\b(?:recovered|done|succeeded|successfully|completed|(?:re)?started|info)\b", re.I)
-_NONE_FOUND = re.compile(
-    # That no errors were found is the answer to a check, and not a search that came back empty.
-    r"(?i)(?:sorry\W+)?(?:there (?:are|were|is) )?(?:no|zero|0) "
-    r"(?!(?:\w+ )?(?:error|issue|problem|warning|conflict|violation|vulnerabilit|threat|change|difference"
-    r"|failure|such))"
-    r"(?:(?:[\w-]+ ){1,6}(?:found|returned|available|match(?:ed|es|ing)?)\b|matching |results?\b|match(?:es)?\b"
-    r"|(?:records|rows|hits|data|entries|items)(?:\W*$| for | in ))|nothing (?:was )?(?:found|match)"
-    r"|(?:\w+ ){0,3}(?:found|returned) (?:no|0|zero) (?:results?|match\w*|rows|records|hits|items|files|documents)\b"
-    r"|(?:keine (?:ergebnisse|treffer)|aucun résultat|no se (?:encontraron|han encontrado)|sin resultados"
-    r"|nenhum resultado|nessun risultato|geen resultaten|ничего не найдено)\b|未找到|没有找到|无结果"
-    r"|.{0,20}見つかりませんでした|.{0,20}결과가 없습니다"
-)
-# Any ASCII text that one of the patterns above matches has one of these words, or "err" or "exception" inside a word.
+# ASCII text that reports a failure, or that none were found, has one of these words or contains "err" or "exception".
 TELLING_WORDS = _ERROR_WORDS + (
     " failed failure fail fatal fehlgeschlagen wrong unable unsuccessful impossible not cannot t"
     " couldnt couldnot wasnt wasnot timed timeout timedout time denied refused reset declined"
@@ -126,10 +114,6 @@ def _failure_in_line(head: str) -> Strength:
         return LIKELY
     is_logged = line.startswith("ERROR ") or (shouts and bracketed)
     return FAINT if is_logged or _BAD_END.match(line) else NO_SIGN
-
-
-def says_none_found(text: str) -> bool:
-    return len(text) <= _LONGEST_LINE and "\n" not in text and _NONE_FOUND.match(text.lstrip()) is not None
 
 
 def says_it_was_cut(text: str) -> bool:

@@ -12,9 +12,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from toolsdk._data.objects import keeps_fields_in_dict
-from toolsdk._replies import words
-from toolsdk._replies.lines import TELLING_WORDS
+from toolsdk._replies import roles
 from toolsdk._replies.reports import Arguments, belongs_to_a_report
+from toolsdk._replies.tool_text import TELLING_WORDS
 
 SHORT_LIST = 10
 _LARGEST_ENVELOPE = 50  # A mapping with more fields is a table.
@@ -81,12 +81,12 @@ def _sort_keys(keys: tuple[Any, ...]) -> tuple[tuple[Any, ...], ...]:
     """The keys that must be blank in plain data, those that must not be, and those that can hold its answer."""
     errors, musts, answers = [], [], []
     for key in keys:
-        name, role = words.meaning(key)
+        name, role = roles.meaning(key)
         if role in ("error", "notok") or name in ("content", "output", "returncode"):
             errors.append(key)
-        elif role in ("ok", "rows", "total") or words.WRAPPER.fullmatch(name):
+        elif role in ("ok", "rows", "total") or roles.WRAPPER.fullmatch(name):
             musts.append(key)
-        may_answer = role == "rows" or (role in ("", "id") and not words.CONTEXT.fullmatch(name))
+        may_answer = role == "rows" or (role in ("", "id") and not roles.CONTEXT.fullmatch(name))
         if may_answer and not belongs_to_a_report(name):
             answers.append(key)
     return tuple(errors), tuple(musts), tuple(answers)
