@@ -12,10 +12,11 @@ from toolsdk._call.calls import Bound, Scope
 from toolsdk._call.progress import Attempt
 from toolsdk._call.retries import pause_before_retry, take_attempt
 from toolsdk._checks import is_async
-from toolsdk._classify.exceptions import describe, from_exception
+from toolsdk._classify.exceptions import from_exception
 from toolsdk._classify.returns import Drained, from_return
 from toolsdk._classify.signals import passes_through
 from toolsdk._data.bulk import is_bulky
+from toolsdk._data.describe import describe
 from toolsdk._data.digest import digest
 from toolsdk._data.plain import brief
 from toolsdk._data.secrets import mask, sent_secrets

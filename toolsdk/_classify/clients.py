@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from toolsdk._classify.exceptions import describe
+from toolsdk._data.describe import describe
 from toolsdk._data.objects import fields_of
 from toolsdk._replies import classify, decode, is_response
 from toolsdk._replies.read import read_reply

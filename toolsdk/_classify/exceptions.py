@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
-from toolsdk._data.plain import brief, shorten
+from toolsdk._data.describe import describe
+from toolsdk._data.plain import brief
 from toolsdk._declare.spec import Errors
 from toolsdk._errors import UsageError, near_match
 from toolsdk._results.codes import CODES
@@ -24,16 +24,6 @@ def from_exception(error: Exception, errors: Errors, *, reading: bool | None) ->
     result = _by_shape(error, reading)
     # The exception says why one step failed, and nothing about the steps before it.
     return changed(result, maybe_applied=True) if reading is False else result
-
-
-def describe(error: BaseException) -> str:
-    text = ""
-    with suppress(Exception):
-        text = str(error)
-    described = f"{type(error).__name__}: {shorten(text, 2000)}" if text else type(error).__name__
-    if type(error).__module__ == "subprocess" and (output := _last_output(error)):
-        return f"{described} Its output ends: {output}"
-    return described
 
 
 def _declared(error: Exception, errors: Errors) -> Error | None:
@@ -79,11 +69,3 @@ def _handled_by(error: Exception) -> BaseException | None:
         return None
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     return context if context.__traceback__.tb_frame in frames else None
-
-
-def _last_output(error: BaseException) -> str:
-    """A command that fails gives its reason last."""
-    with suppress(AttributeError):
-        output = error.stderr or error.stdout or ""  # type: ignore[attr-defined]
-        return str(output[-2000:].decode(errors="replace") if isinstance(output, bytes) else output[-2000:]).strip()
-    return ""

@@ -8,7 +8,8 @@ from types import FrameType
 from typing import Any
 
 from toolsdk._classify.clients import attribute, class_names, grpc_code, read_exception, response_of, sqlstate
-from toolsdk._classify.exceptions import LONGEST_CHAIN, describe
+from toolsdk._classify.exceptions import LONGEST_CHAIN
+from toolsdk._data.describe import describe
 from toolsdk._replies.statuses import is_refusal
 from toolsdk._results.variants import Error, changed, marked, marks
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from pydantic import RootModel
 
 from toolsdk._classify.confidence import weigh
-from toolsdk._classify.exceptions import describe, from_exception
+from toolsdk._classify.exceptions import from_exception
+from toolsdk._data.describe import describe
 from toolsdk._data.plain import brief
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._errors import UsageError

@@ -14,7 +14,7 @@ from unittest import mock
 
 from toolsdk._box import toolbox
 from toolsdk._box.toolbox import Toolbox, ToolSchema
-from toolsdk._classify.exceptions import describe
+from toolsdk._data.describe import describe
 from toolsdk._data.secrets import mask_text
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._errors import UsageError

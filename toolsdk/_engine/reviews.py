@@ -9,7 +9,7 @@ from typing import Any, get_args
 from toolsdk._attempts.hooks import consult
 from toolsdk._call.session import Session, in_run
 from toolsdk._checks import require
-from toolsdk._classify.exceptions import describe
+from toolsdk._data.describe import describe
 from toolsdk._data.plain import brief, plain
 from toolsdk._data.secrets import mask, secret_texts
 from toolsdk._drivers.steps import Steps

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from toolsdk._call.calls import Bound
-from toolsdk._classify.exceptions import describe, from_exception
+from toolsdk._classify.exceptions import from_exception
+from toolsdk._data.describe import describe
 from toolsdk._data.plain import decoded, plain, shorten
 from toolsdk._data.secrets import mask_text, scrub, sent_secrets
 from toolsdk._replies import classify

@@ -11,7 +11,7 @@ from toolsdk._call.endings import Claimed, Refused
 from toolsdk._call.identity import same
 from toolsdk._call.run_calls import Identified, WriteCall, in_call
 from toolsdk._call.storing import restore, stored_arguments
-from toolsdk._classify.exceptions import describe
+from toolsdk._data.describe import describe
 from toolsdk._data.digest import digest
 from toolsdk._data.frozen import freeze_returned, thaw
 from toolsdk._data.plain import brief, plain

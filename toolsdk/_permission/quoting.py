@@ -10,8 +10,8 @@ from toolsdk._attempts.running import run_hook
 from toolsdk._call.calls import NO_QUOTE, Quote
 from toolsdk._call.endings import Refused
 from toolsdk._call.run_calls import RunCall
-from toolsdk._classify.exceptions import describe
 from toolsdk._classify.returns import from_hook
+from toolsdk._data.describe import describe
 from toolsdk._data.plain import brief
 from toolsdk._drivers.steps import Steps
 from toolsdk._ledger.effects import MONEY

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from toolsdk._attempts.hooks import holds
 from toolsdk._call.endings import Refused
 from toolsdk._call.run_calls import RunCall
-from toolsdk._classify.exceptions import describe
+from toolsdk._data.describe import describe
 from toolsdk._declare.policy import Rule, Ruling
 from toolsdk._drivers.steps import Steps
 from toolsdk._results.variants import Error

@@ -13,7 +13,7 @@ from toolsdk._call.calls import Bound
 from toolsdk._call.endings import Refused
 from toolsdk._call.identity import how_given
 from toolsdk._call.run_calls import Identified, in_call
-from toolsdk._classify.exceptions import describe
+from toolsdk._data.describe import describe
 from toolsdk._data.plain import brief, plain, shorten
 from toolsdk._data.secrets import SECRET_TYPES, looks_secret
 from toolsdk._declare.return_types import adapter_for

@@ -10,9 +10,9 @@ from typing import Any
 from toolsdk._attempts.running import result_of
 from toolsdk._call.progress import Claim
 from toolsdk._call.run_calls import RunCall
-from toolsdk._classify.exceptions import describe
 from toolsdk._classify.returns import from_hook, from_return
 from toolsdk._classify.signals import code_of_signal
+from toolsdk._data.describe import describe
 from toolsdk._data.plain import compact
 from toolsdk._errors import LedgerError
 from toolsdk._ledger import effects, results
