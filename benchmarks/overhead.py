@@ -25,6 +25,8 @@ from toolsdk import Irreversible, Policy, ReadOnly, Rule, Toolbox, tool
 from toolsdk_adapters.httpx import Client
 
 ROUNDS = 25
+ALLOW = Policy(rules=[Rule("all", when=lambda call: True, then="allow")])
+APPROVE = Policy(approve=lambda item: True)
 numbers = itertools.count()
 
 
@@ -78,18 +80,17 @@ def traced_read(folder):
         return compare(timer(read, 200), timer(lambda **args: theirs.invoke(args), 200))
 
 
-def allowed_write(folder):
-    raw = sqlite3.connect(folder / "raw.db", isolation_level=None)
+def write(folder, name, policy):
+    raw = sqlite3.connect(folder / f"raw-{name}.db", isolation_level=None)
     raw.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (id PRIMARY KEY, state)")
 
     def two_commits(origin, number):
         raw.execute("INSERT INTO t VALUES (?, 'started')", (number,))
         raw.execute("UPDATE t SET state = 'done' WHERE id = ?", (number,))
 
-    write = tool(search, effect=Irreversible())
-    policy = Policy(rules=[Rule("all", when=lambda call: True, then="allow")])
-    with Toolbox([write], policy=policy, ledger=folder / "write.db").run("bench"):
-        return compare(timer(write, 100), timer(two_commits, 100))
+    pay = tool(search, effect=Irreversible())
+    with Toolbox([pay], policy=policy, ledger=folder / f"{name}.db").run("bench"):
+        return compare(timer(pay, 100), timer(two_commits, 100))
 
 
 def long_run(folder):
@@ -153,10 +154,11 @@ def main():
         measures = [
             ("Read outside a run, sync", "validate_call over retry", 0.35, lambda: bare_read(search, timer)),
             ("Read outside a run, async", "validate_call over retry", 0.35, lambda: bare_read(asearch, async_timer)),
-            ("Read in a run, SQLite file", "StructuredTool.invoke", 1.0, lambda: traced_read(folder)),
-            ("Allowed irreversible write", "two raw SQLite commits", 2.0, lambda: allowed_write(folder)),
+            ("Read in a run, SQLite file", "StructuredTool.invoke", 0.8, lambda: traced_read(folder)),
+            ("Allowed irreversible write", "two raw SQLite commits", 2.0, lambda: write(folder, "allowed", ALLOW)),
+            ("Write through approve hook", "two raw SQLite commits", 3.0, lambda: write(folder, "approved", APPROVE)),
             ("Call 10,000 of a run", "call 100", 1.3, lambda: long_run(folder)),
-            ("from toolsdk import tool", "pydantic and one model", 1.5, lambda: importing(folder)),
+            ("from toolsdk import tool", "pydantic and one model", 1.4, lambda: importing(folder)),
             ("Small GET on loopback", "plain httpx", 1.15, lambda: small_get(lambda fn: fn)),
             (
                 "The same GET inside a tool",

@@ -376,10 +376,10 @@ def test_calls_in_line_behind_a_locked_ledger_do_not_each_wait_for_it(sqlite_led
 
     box, tries, transact = Toolbox([payment(bank)], ledger=sqlite_ledger), [], sqlite.Sqlite.transact
     monkeypatch.setattr(sqlite, "PATIENCE", 3)
-    monkeypatch.setattr(sqlite.Sqlite, "transact", lambda *given: tries.append(1) or transact(*given))
+    monkeypatch.setattr(sqlite.Sqlite, "transact", lambda *given: tries.append(given[-1]) or transact(*given))
     with locked_file(sqlite_ledger, box):
         assert {ending(result) for result in asyncio.run(main())} == {"unavailable"}
-    assert len(tries) <= 16
+    assert len([mode for mode in tries if mode != "read"]) <= 16
 
 
 def test_a_session_that_stops_answering_is_given_up_for_a_new_one(postgres_ledger, bank, monkeypatch):

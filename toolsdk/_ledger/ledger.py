@@ -119,7 +119,8 @@ class Ledger:
         except LedgerError as error:
             self._outage = time.monotonic(), str(error)
             raise
-        self._outage = None
+        if mode != "read":  # A read works while another process holds the lock.
+            self._outage = None
         if self._observe is not None:
             for event in events:
                 self._observe(event)
