@@ -48,7 +48,7 @@ class Try(Invoke):
             return self._failure(error)
         if not is_bulky(raw):
             return result_of(self.call, self.scope.attempt, raw, None, self.read)
-        reading = Compute(partial(result_of, self.call, self.scope.attempt, raw, None, self.read))
+        reading = Compute(partial(result_of, self.call, self.scope.attempt, raw, None, self.read), raw)
         try:
             result: AnyResult = await reading.arun()
             return result
@@ -87,7 +87,7 @@ def run_hook(call: Bound, hook: Callable[..., Any], read: Reader) -> Steps[AnyRe
 def body_attempt(call: Bound) -> Step:
     spec, values = call.spec, for_body(call)
     if not isinstance(values, dict):
-        return Compute(lambda: values)
+        return Compute(lambda: values, None)
     positional, keywords = spec.parameters.spread(values)
     if spec.parameters.takes_owner:
         positional = [call.owner, *positional]

@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, TypedDict, final
 
 from toolsdk._box.decorator import bound_tool
@@ -71,7 +72,8 @@ class Toolbox:
             return policies.get(tool) or policies[None]
 
         self._policy_for = policy_for
-        self._ledger = Ledger(ledger, clock=clock, observe=lambda event: _notify(policy_for(event.tool), event))
+        is_observed = any(each.observers for each in policies.values())
+        self._ledger = Ledger(ledger, clock=clock, observe=partial(_notify, policy_for) if is_observed else None)
         self._unsaved: dict[str, Callable[[Tx], object]] = {}
         self._inbox = Inbox(self._ledger)
 
@@ -140,8 +142,8 @@ def _check_budgets(policy: Policy, tools: Mapping[str, BoundTool]) -> None:
         require(override.budget is None or name in costly, f"{name} has a `budget` and no cost. {fix}")
 
 
-def _notify(policy: Policy, event: Event) -> None:
-    for observer in policy.observers:
+def _notify(policy_for: Callable[[str | None], Policy], event: Event) -> None:
+    for observer in policy_for(event.tool).observers:
         try:
             if inspect.isawaitable(pending := observer(event)):
                 block_on(pending)

@@ -13,6 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from toolsdk._clock import Clock
+from toolsdk._data.bulk import is_bulky
 from toolsdk._drivers.bridge import in_thread, unpack
 
 if TYPE_CHECKING:
@@ -74,13 +75,13 @@ class Uninterrupted(Step):
 
 
 class Compute(Uninterrupted):
-    """Work on so much data that an event loop must not wait for it."""
+    """Work that takes time in proportion to `data`. An event loop does not wait for it if that is large."""
 
-    def __init__(self, work: Callable[[], Any]) -> None:
-        super().__init__(work, in_thread)
+    def __init__(self, work: Callable[[], Any], data: Any) -> None:
+        self.work, self.start, self.data = work, in_thread, data
 
     async def arun(self) -> Any:
-        return unpack(await super().arun())
+        return unpack(await super().arun()) if is_bulky(self.data) else self.work()
 
 
 def _shielded_from_anyio() -> AbstractContextManager[Any]:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from toolsdk._call.endings import Ending, Replayed, Sent
 from toolsdk._call.run_calls import Identified, RunCall, in_call
-from toolsdk._data.bulk import is_bulky
 from toolsdk._data.plain import plain, shorten
 from toolsdk._drivers.steps import Compute, Step, Steps
 from toolsdk._engine import loops, questions, recovery
@@ -38,9 +37,9 @@ class _Prepared(NamedTuple):
 
 
 def finish(call: RunCall, ending: Ending) -> Steps[AnyResult]:
-    progress, prepare = call.progress, partial(_prepare, call, ending)
+    progress = call.progress
     progress.replayed = ending.effect_id if isinstance(ending, Replayed) else None
-    prepared: _Prepared = (yield Compute(prepare)) if is_bulky(ending.result) else prepare()
+    prepared: _Prepared = yield Compute(partial(_prepare, call, ending), ending.result)
     try:
         result, question, progress.answers = yield from in_call(call, "write", _record, prepared)
     except LedgerError as error:

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._data.secrets import mask_text
@@ -105,7 +105,7 @@ class Ledger:
         self.database.close()
 
     def _transact(self, work: Callable[[Tx], T], mode: Mode = "durable") -> T:
-        def within(connection: Connection) -> tuple[T, list[Event]]:
+        def within(connection: Connection) -> tuple[T, list[tuple[Any, ...]]]:
             if mode == "durable":
                 schema.require_same(connection, self.database, self._stamp)
             tx = Tx(connection, self.clock, writes=mode != "read")
@@ -122,8 +122,8 @@ class Ledger:
         if mode != "read":  # A read works while another process holds the lock.
             self._outage = None
         if self._observe is not None:
-            for event in events:
-                self._observe(event)
+            for fields in events:
+                self._observe(Event(*fields))
         return result
 
     def _share_outage(self, queued: float) -> None:

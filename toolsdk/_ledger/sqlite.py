@@ -132,12 +132,13 @@ class Sqlite:
         if mode not in ("read", self._mode):
             self._prepare_to_write(connection, mode)
         try:
-            connection.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+            if mode != "read":
+                connection.execute("BEGIN IMMEDIATE")
             result = work(self)
             if self._files is None and self._hold is not None and (files := self._identify_files())[1]:
                 self._hold.take()
                 self._files = files
-            connection.execute("COMMIT")
+            connection.commit()
         finally:
             if connection.in_transaction:
                 connection.rollback()

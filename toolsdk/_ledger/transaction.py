@@ -8,7 +8,7 @@ Each load is a round trip to a server, so the loads take many names at once. A w
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from toolsdk._clock import SYSTEM_CLOCK, Clock
@@ -34,7 +34,8 @@ class Tx:
 
     def __init__(self, connection: Connection, clock: Clock, *, writes: bool) -> None:
         self.query = connection.query
-        self.events: list[Event] = []
+        self.events: list[tuple[Any, ...]] = []
+        """The fields of each `Event` that it has written."""
         self._connection, self._writes = connection, writes
         self._now = None if clock is SYSTEM_CLOCK else clock.now()
         self._runs: dict[str, tuple[RunRecord, str | None]] = {}
@@ -88,11 +89,10 @@ class Tx:
         """Mask JSON data, append it to the trace, and give the event's number."""
         run = self.run(run_id)
         run.events += 1
-        event = Event(run_id, run.events, self.now, kind, tool, for_trace(fields, self.secrets))
-        row = (run_id, event.seq, event.at, kind, tool, dump(event.data))
-        self.write("INSERT INTO toolsdk_events VALUES (?, ?, ?, ?, ?, ?)", row)
-        self.events.append(event)
-        return event.seq
+        head, data = (run_id, run.events, self.now, kind, tool), for_trace(fields, self.secrets)
+        self.write("INSERT INTO toolsdk_events VALUES (?, ?, ?, ?, ?, ?)", (*head, dump(data)))
+        self.events.append((*head, data))
+        return run.events
 
     def trace(self, run_id: str, after: int, limit: int) -> list[Event]:
         sql = "SELECT seq, at, kind, tool, data FROM toolsdk_events WHERE run_id = ? AND seq > ?"
@@ -247,10 +247,10 @@ def _effects(rows: Rows) -> list[EffectRecord]:
     return found
 
 
-def _parts(names: Iterable[str]) -> Iterator[list[str]]:
-    every = list(names)
-    for start in range(0, len(every), _MOST_NAMES):
-        yield every[start : start + _MOST_NAMES]
+def _parts(names: Iterable[str]) -> list[list[str]]:
+    if len(every := list(names)) <= _MOST_NAMES:
+        return [every] if every else []
+    return [every[start : start + _MOST_NAMES] for start in range(0, len(every), _MOST_NAMES)]
 
 
 def _among(column: str, values: Sequence[str]) -> str:
