@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from toolsdk._attempts.lazy import MAX_ITEMS, MAX_ITEMS_TO_UNDO, adrain, finished, is_async_stream
@@ -47,9 +48,10 @@ class Invoke(Step):
         self._begin()
         return self._on_loop()
 
-    async def _on_loop(self, start: Callable[[], Any] | None = None) -> Any:
-        if self.timeout is None:
-            return await self._await(start)
+    def _on_loop(self, start: Callable[[], Any] | None = None) -> Awaitable[Any]:
+        return self._await(start) if self.timeout is None else self._await_in_time(start)
+
+    async def _await_in_time(self, start: Callable[[], Any] | None) -> Any:
         import asyncio
 
         deadline = asyncio.timeout(self.timeout)
@@ -67,7 +69,7 @@ class Invoke(Step):
         token = SCOPE.set(self.scope)
         try:
             value = (start or self.fn)() if start or self.is_async else await self._off_loop()
-            while type(value) not in BUILT_IN and isinstance(value, Awaitable):
+            while type(value) is CoroutineType or (type(value) not in BUILT_IN and isinstance(value, Awaitable)):
                 value = await value
             if type(value) not in BUILT_IN and is_async_stream(value):
                 return await adrain(value, self._most_items)

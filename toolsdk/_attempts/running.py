@@ -20,7 +20,7 @@ from toolsdk._data.describe import describe
 from toolsdk._data.digest import digest
 from toolsdk._data.plain import brief
 from toolsdk._data.secrets import mask, sent_secrets
-from toolsdk._drivers.steps import Compute, Sleep, Step, Steps
+from toolsdk._drivers.steps import Compute, Given, Sleep, Step, Steps
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, changed, marks
 
 Reader: TypeAlias = Callable[..., AnyResult]
@@ -85,9 +85,9 @@ def run_hook(call: Bound, hook: Callable[..., Any], read: Reader) -> Steps[AnyRe
 
 
 def body_attempt(call: Bound) -> Step:
-    spec, values = call.spec, for_body(call)
+    spec, values = call.spec, call.arguments.values if call.arguments.is_flat else for_body(call)
     if not isinstance(values, dict):
-        return Compute(lambda: values, None)
+        return Given(values)
     positional, keywords = spec.parameters.spread(values)
     if spec.parameters.takes_owner:
         positional = [call.owner, *positional]

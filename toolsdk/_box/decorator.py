@@ -23,7 +23,7 @@ from toolsdk._declare.side_effects import DryRunnable, Irreversible, ReadOnly, R
 from toolsdk._declare.spec import Options, ToolSpec
 from toolsdk._drivers.bridge import loop_is_running
 from toolsdk._drivers.steps import Steps, adrive, drive
-from toolsdk._engine.outside import perform_outside_run
+from toolsdk._engine.outside import acall_outside_run, call_outside_run
 from toolsdk._errors import UsageError
 from toolsdk._results.variants import AnyResult, Result
 
@@ -189,7 +189,7 @@ def _in_a_run() -> Callable[..., Steps[AnyResult]]:
 def _wrap(spec: ToolSpec) -> Callable[..., Any]:
     parameters = spec.parameters
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[AnyResult]:
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
         owner, caller, scope = spec.owner, BY_CODE, SCOPE.get()
         if parameters.takes_owner:
             if not args:
@@ -198,15 +198,18 @@ def _wrap(spec: ToolSpec) -> Callable[..., Any]:
         given = parameters.by_name(args, kwargs) if args else kwargs
         if parameters.contexts and isinstance(given, dict):
             caller = Caller("code", contexts={name: given.pop(name) for name in parameters.contexts if name in given})
-        if scope is None or scope.session is None:
-            return perform_outside_run(Request(spec, owner, given, caller, None, scope))
-        return _in_a_run()(scope.session, BoundTool(spec, owner), given, caller)
+        if scope is None or (session := scope.session) is None:
+            return Request(spec, owner, given, caller, None, scope)
+        return Request(spec, owner, given, caller, session, scope, session.policy_for(spec.name))
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return drive(begin(args, kwargs))
+        request = begin(args, kwargs)
+        return call_outside_run(request) if request.session is None else drive(_in_a_run()(request, request.session))
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        return await adrive(begin(args, kwargs))
+        if (request := begin(args, kwargs)).session is None:
+            return await acall_outside_run(request)
+        return await adrive(_in_a_run()(request, request.session))
 
     def either(*args: Any, **kwargs: Any) -> Any:
         return (acall if loop_is_running() else call)(*args, **kwargs)

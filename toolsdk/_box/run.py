@@ -18,7 +18,7 @@ from toolsdk._declare.spec import ToolSpec
 from toolsdk._drivers.steps import Steps, Uninterrupted, adrive, drive
 from toolsdk._engine import questions, reviews
 from toolsdk._engine.entries import perform, probe
-from toolsdk._engine.opening import open_call
+from toolsdk._engine.opening import open_call, request_in
 from toolsdk._engine.rollback import EffectInfo, Rollback, info, roll_back
 from toolsdk._errors import near_match
 from toolsdk._guards.base import RunView
@@ -199,12 +199,13 @@ class Run:
     def _open(self, name: str, tool: BoundTool | None, given: Any, caller: Caller) -> RunCall:
         session = self._session
         if tool is not None:
-            return open_call(session, tool, limits.from_model(given), caller)
+            return open_call(request_in(session, tool, limits.from_model(given), caller), session)
         names = ", ".join(session.tools) or "none"
         message = f"There is no tool {brief(name)}.{near_match(name, session.tools)} The tools are: {names}."
         stand_in = ToolSpec(lambda: None, {})
         stand_in.name = shorten(name.encode("unicode_escape").decode(), 64)
-        return open_call(session, BoundTool(stand_in, None), Error("unknown_tool", message), caller)
+        request = request_in(session, BoundTool(stand_in, None), Error("unknown_tool", message), caller)
+        return open_call(request, session)
 
     def _resume(self) -> Steps[list[Result[Any]]]:
         outcomes = []

@@ -19,6 +19,8 @@ class _Fields(NamedTuple):
     given: dict[str, Any]
     values: dict[str, Any]
     """Validated, with defaults and injected ones. No code of the user's is given these objects."""
+    is_flat: bool = False
+    """No value can be changed in place, so none needs a copy."""
     live: frozenset[str] = frozenset()
     """Injected secrets and objects, which are no arguments: never stored, shown or compared."""
     originals: Mapping[str, Any] = MappingProxyType({})
@@ -49,10 +51,8 @@ class Arguments(_Fields):
     @property
     def named_secrets(self) -> tuple[str, ...]:
         if self._named_secrets is None:
-            own = self.own
-            is_flat = IMMUTABLE.issuperset(map(type, own.values()))
-            is_clear = is_flat and not any(map(looks_secret, own))
-            self._named_secrets = () if is_clear else named_secrets(own if is_flat else self.data)
+            is_clear = self.is_flat and not any(map(looks_secret, self.values))
+            self._named_secrets = () if is_clear else named_secrets(self.data)
         return self._named_secrets
 
     def secret_values(self, parameters: Parameters) -> list[Any]:

@@ -31,10 +31,10 @@ def bind(request: Request | Bound, given: dict[str, Any] | Error) -> Arguments |
         return values
     if request.session is not None and (problem := _nan_in(request, given, values) or _keyless(request, values)):
         return Error("invalid_arguments", problem)
-    arguments = inject(request, given, values, {}) if parameters.injected else Arguments(given, values)
-    if not isinstance(arguments, Arguments) or IMMUTABLE.issuperset(map(type, values.values())):
-        return arguments
-    return _with_copies(arguments, is_decided_on(request))
+    if not parameters.injected and IMMUTABLE.issuperset(map(type, values.values())):
+        return Arguments(given, values, True)
+    arguments = inject(request, given, values, {})
+    return arguments if isinstance(arguments, Error) else _with_copies(arguments, is_decided_on(request))
 
 
 def is_decided_on(request: Request | Bound) -> bool:
@@ -46,8 +46,6 @@ def is_decided_on(request: Request | Bound) -> bool:
 def for_body(call: Bound) -> dict[str, Any] | Error:
     """The first attempt gets the caller's own objects, since it may update them, unless they have changed since."""
     arguments = call.arguments
-    if IMMUTABLE.issuperset(map(type, arguments.values.values())):
-        return arguments.values
     if call.progress.ran or not arguments.originals:
         return arguments.copy()
     values = arguments.values | dict(arguments.originals)
@@ -83,7 +81,7 @@ def inject(
         walk(None if injection.is_context else values[name])
         if injection.is_secret or walk.met_secret or not walk.faithful:
             live.add(name)
-    return Arguments(given, values, frozenset(live))
+    return Arguments(given, values, live=frozenset(live))
 
 
 def _with_copies(arguments: Arguments, given_too: bool) -> Arguments:
@@ -92,7 +90,7 @@ def _with_copies(arguments: Arguments, given_too: bool) -> Arguments:
     originals = {name: value for name, value in arguments.own.items() if type(value) not in IMMUTABLE}
     values = arguments.values | {name: copied(value, done) for name, value in originals.items()}
     given = {name: copied(value, done) for name, value in arguments.given.items()} if given_too else arguments.given
-    return Arguments(given, values, arguments.live, originals)
+    return Arguments(given, values, live=arguments.live, originals=originals)
 
 
 def _nan_in(request: Request | Bound, given: dict[str, Any], values: dict[str, Any]) -> str | None:

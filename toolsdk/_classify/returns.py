@@ -111,7 +111,7 @@ def _from_data(raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:
         result = value_reader().from_read(raw, spec, args)
     if type(raw) is str and not isinstance(result, Error | Empty):
         result = _unless_prose(result, raw, spec, args)
-    return Found(raw) if result is None or (spec.returns.is_nothing and isinstance(result, Empty)) else result
+    return found(raw) if result is None or (spec.returns.is_nothing and isinstance(result, Empty)) else result
 
 
 def _qualified(result: AnyResult, raw: Any, spec: ToolSpec, args: Mapping[str, Any]) -> AnyResult:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from collections.abc import Sequence
 from typing import Any
 
 _MOST_VALUES = 2000
@@ -12,28 +12,27 @@ _SCALARS = frozenset({int, float, bool, type(None)})
 
 def is_bulky(value: Any) -> bool:
     """It runs none of an object's own code, apart from the size of an array or a table."""
-    values, size = [value], 0
+    values, room = [value], _MOST_VALUES
     for each in values:
         kind = type(each)
         if kind is str or kind is bytes:
-            size += len(each) // _CHARACTERS_A_VALUE
-        elif kind is dict:
-            values += islice(each.values(), _MOST_VALUES)
-        elif kind is list or issubclass(kind, tuple):
-            values += each[:_MOST_VALUES]
+            room -= len(each) // _CHARACTERS_A_VALUE
         elif kind not in _SCALARS:
-            values += _contents(each)
-        if len(values) + size > _MOST_VALUES:
-            return True
-    return False
+            parts = each.values() if kind is dict else each if kind is list else _contents(each)
+            if (room := room - len(parts)) < 0:
+                break
+            values += parts
+    return room < 0
 
 
-def _contents(value: Any) -> list[Any]:
-    """The fields of a record, the body of an HTTP response, or a stand-in for each cell of an array."""
+def _contents(value: Any) -> Sequence[Any]:
+    """The items of a tuple, the fields of a record, the body of an HTTP response, or a None for each cell."""
     kind = type(value)
     try:
+        if issubclass(kind, tuple):
+            return value[: _MOST_VALUES + 1]  # type: ignore[no-any-return]
         if hasattr(kind, "shape"):
-            return [None] * min(int(value.size), _MOST_VALUES)
+            return [None] * min(int(value.size), _MOST_VALUES + 1)
         if hasattr(kind, "__pydantic_fields__") or hasattr(kind, "__dataclass_fields__"):
             return list(vars(value).values())
         return [vars(value).get("_content")]

@@ -23,18 +23,27 @@ T = TypeVar("T")
 
 
 class Step:
-    """By itself it does nothing, but gives a cancellation that was held back a place to land."""
-
     cancellation: BaseException | None = None
+    """One that came while it ran, and is held back until the next step."""
 
     def run(self) -> Any:
-        return None
+        raise NotImplementedError
 
     async def arun(self) -> Any:
-        return None
+        return self.run()
 
 
 Steps: TypeAlias = Generator[Step, Any, T]
+
+
+class Given(Step):
+    """It waits for nothing, but gives a cancellation that was held back a place to land."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def run(self) -> Any:
+        return self.value
 
 
 class Sleep(Step):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from toolsdk._call.endings import Ending, Replayed, Sent
 from toolsdk._call.run_calls import Identified, RunCall, in_call
 from toolsdk._data.plain import plain, shorten
-from toolsdk._drivers.steps import Compute, Step, Steps
+from toolsdk._drivers.steps import Compute, Given, Steps
 from toolsdk._engine import loops, questions, recovery
 from toolsdk._engine.advice import with_answer, with_uncounted_recovery
 from toolsdk._engine.interruptions import note_undeclared
@@ -53,7 +53,7 @@ def finish(call: RunCall, ending: Ending) -> Steps[AnyResult]:
     if question is not None and (answer := (yield from questions.put(call, question))):
         result = with_answer(result, f"A person answered: {answer}")
     if progress.effect_id or progress.answers:
-        yield Step()  # If the caller was cancelled meanwhile, the outcome must not count as reported.
+        yield Given(None)  # If the caller was cancelled meanwhile, the outcome must not count as reported.
     return result
 
 

@@ -34,11 +34,10 @@ class Misfit(RunCall):
     refusal: Refused
 
 
-def open_call(session: Session, tool: BoundTool, given: dict[str, Any] | Error, caller: Caller) -> RunCall:
+def open_call(request: Request, session: Session) -> RunCall:
     """It does not use the ledger."""
-    request = request_in(session, tool, given, caller)
-    denial, approval = misplaced(request, session), caller.approval
-    arguments = restore(request, approval) if approval and request.is_known else bind(request, given)
+    denial, approval = misplaced(request, session), request.caller.approval
+    arguments = restore(request, approval) if approval and request.is_known else bind(request, request.given)
     if not isinstance(arguments, Arguments):
         call = with_arguments(request, no_arguments(), _refused_data(request))
         return Misfit(**vars(call), refusal=Refused(arguments, counts=denial is None))
@@ -54,10 +53,10 @@ def with_arguments(request: Request, arguments: Arguments, data: Any) -> RunCall
     """`data` is what the trace is to show of the arguments."""
     spec, owner, _, caller, session, outer, policy = request
     random = os.urandom(18).hex()
-    call = Bound(spec=spec, owner=owner, outer=outer, arguments=arguments, progress=Progress([]))
-    call = call.but(caller=caller, session=session, policy=policy, key=random[:24])
-    traced: dict[str, Any] = {"ref": random[24:], "began": call.clock.now(), "is_known": request.is_known}
-    return RunCall(**vars(call) | traced | _described(call, data))
+    fields: dict[str, Any] = {"spec": spec, "owner": owner, "outer": outer, "caller": caller, "session": session}
+    call = Bound(**fields, policy=policy, arguments=arguments, progress=Progress([]), key=random[:24])
+    began, described = call.clock.now(), _described(call, data)
+    return RunCall(**vars(call), ref=random[24:], began=began, is_known=request.is_known, **described)
 
 
 def prepare(call: RunCall) -> Steps[RunCall]:
