@@ -17,7 +17,8 @@ from tests.support import postgres
 from toolsdk import Irreversible, Policy, ReadOnly, Rule, Toolbox, tool
 from toolsdk.guards import After, From, Pinned
 
-POLICY = Policy(budget=10**9, rules=[Rule("all", when=lambda call: True, then="allow")])
+RULES = [Rule("all", when=lambda call: True, then="allow")]
+POLICY = Policy(budget=10**9, rules=RULES)
 numbers = itertools.count()
 
 
@@ -70,7 +71,7 @@ def memory(folder):
 
 def keep_charging(url, barrier, counts, seconds=5):
     name = multiprocessing.current_process().name
-    run = Toolbox([charge], policy=POLICY, ledger=url).run(name)
+    run = Toolbox([charge], policy=Policy(rules=RULES), ledger=url).run(name)
     barrier.wait()
     start, done = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:
