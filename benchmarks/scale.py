@@ -72,6 +72,8 @@ def memory(folder):
 def keep_charging(url, barrier, counts, seconds=5):
     name = multiprocessing.current_process().name
     run = Toolbox([charge], policy=Policy(rules=RULES), ledger=url).run(name)
+    for number in range(20):  # A process loads code, and its server fills its caches, during the first calls.
+        run.call("charge", {"order_id": f"{name}-warm-{number}"}).unwrap()
     barrier.wait()
     start, done = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-import time
 import weakref
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -19,6 +18,8 @@ try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
     from psycopg_pool import ConnectionPool, PoolTimeout
+
+    from toolsdk._ledger.pipeline import NoAnswer, exchange
 except ImportError as missing:
     raise LedgerError("A PostgreSQL ledger needs the extra: install toolsdk[postgres].") from missing
 
@@ -72,7 +73,7 @@ class Postgres:
                 if not (lost and reconnects and pool is not None) or has_begun:
                     cause = mask_text(" ".join(str(error).split()))
                     raise LedgerError(f"The ledger at {self.name} cannot be used: {cause}.") from error
-                reconnects = 0 if isinstance(error, PoolTimeout | _NoAnswer) else reconnects - 1
+                reconnects = 0 if isinstance(error, PoolTimeout | NoAnswer) else reconnects - 1
 
     def close(self) -> None:
         _close(self._pools)
@@ -86,7 +87,6 @@ class Postgres:
                 psycopg.connect(self._url, **options).close()
                 self._pools[pid] = ConnectionPool(
                     self._url,
-                    connection_class=_Impatient,
                     min_size=1,
                     max_size=_POOL_SIZE,
                     timeout=PATIENCE,
@@ -99,31 +99,6 @@ class Postgres:
         with self._locks[os.getpid()]:
             if self._pools.get(os.getpid()) is pool:
                 _close(self._pools)
-
-
-class _NoAnswer(psycopg.OperationalError):
-    pass
-
-
-class _Impatient(psycopg.Connection[Any]):
-    """Behind a proxy that has stalled the socket stays healthy, so only the client can give a statement up."""
-
-    def wait(self, gen: Generator[Any, Any, T], *given: Any, **options: Any) -> T:
-        return super().wait(self._with_deadline(gen), *given, **options)
-
-    def _with_deadline(self, exchange: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-        """The driver resumes this several times a second, also when the socket has nothing."""
-        limit = PATIENCE + 5  # The server itself ends a wait for a lock, and says so.
-        deadline, ready = time.monotonic() + limit, None
-        while True:
-            try:
-                wanted = exchange.send(ready)
-            except StopIteration as done:
-                return done.value  # type: ignore[no-any-return]
-            if time.monotonic() > deadline:
-                self.pgconn.finish()
-                raise _NoAnswer(f"the server gave no answer for {limit:g} seconds")
-            ready = yield wanted
 
 
 class _WouldDeadlock(Exception):
@@ -149,16 +124,15 @@ class _Transaction:
             for name in sorted(self._wanted):
                 self.lock(name)
             result = work(self)
-            if self._writes:
-                if not self.has_begun:  # A dead connection is found out while it is still safe to try again.
-                    self._send_all()
-                self.await_answers()
-                self.send("COMMIT")
-                self._send_all()
-            return result
-        finally:
-            if self._connection.pgconn.pipeline_status:  # A signal struck, and the pool could not reset it.
-                self._connection.close()
+        except Exception:
+            if self._writes and self.has_begun and not self._connection.closed:
+                exchange(self._connection, [("ROLLBACK", ())], PATIENCE)  # The pool's own would wait for ever.
+            raise
+        if self._writes:
+            self.now()  # If nothing has been sent yet, a dead connection is found while it is safe to try again.
+            self.await_answers()
+            self.query("COMMIT")
+        return result
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Rows:
         rows: Rows = []
@@ -167,7 +141,7 @@ class _Transaction:
         return rows
 
     def send(self, sql: str, parameters: Sequence[Any] = (), then: Callable[[Rows], object] | None = None) -> None:
-        self._unsent.append((sql.replace("?", "%s"), parameters, then))
+        self._unsent.append((sql, parameters, then))
 
     def await_answers(self) -> None:
         if any(then is not None for _, _, then in self._unsent):
@@ -200,18 +174,18 @@ class _Transaction:
     def _send_all(self) -> None:
         """A read opens no transaction, which would take a trip to end, so each of its trips has the settings."""
         statements, self._unsent = self._unsent, []
-        execute, settings = self._connection.execute, None
-        with self._connection.pipeline():
-            if self._writes and not self.has_begun:
-                execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-            if not (self._writes and self.has_begun):
-                settings = execute(self._settings)
-            answers = [(execute(sql, parameters), then) for sql, parameters, then in statements]
-        if settings is not None and not self.has_begun:
-            self._now, self.has_begun = settings.fetchall()[0][0], True
-        for cursor, then in answers:
+        if not (self._writes and self.has_begun):
+            statements.insert(0, (self._settings, (), None if self.has_begun else self._note_time))
+        if self._writes and not self.has_begun:
+            statements.insert(0, ("BEGIN ISOLATION LEVEL READ COMMITTED", (), None))
+        # The server itself ends a wait for a lock, and says so.
+        answers = exchange(self._connection, [statement[:2] for statement in statements], PATIENCE + 5)
+        for (_, _, then), rows in zip(statements, answers, strict=True):
             if then is not None:
-                then(cursor.fetchall() if cursor.description else [])
+                then(rows)
+
+    def _note_time(self, rows: Rows) -> None:
+        self._now, self.has_begun = rows[0][0], True
 
 
 def _close(pools: dict[int, ConnectionPool[Any]]) -> None:
