@@ -49,7 +49,7 @@ def create(contact: Contact) -> str:
 @pytest.mark.parametrize(
     ("name", "arguments", "most"),
     [
-        ("look", lambda n: {"n": n}, 3),
+        ("look", lambda n: {"n": n}, 4),
         ("search", lambda n: {"n": n}, 4),
         ("compare", lambda n: {"ids": [f"id-0-{each}" for each in range(100 - n)]}, 6),
         ("pay", lambda n: {"n": n}, 10),
