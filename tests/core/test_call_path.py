@@ -9,7 +9,19 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel
 
-from toolsdk import Decision, Error, Found, Irreversible, Policy, ReadOnly, Reversible, Toolbox, UsageError, tool
+from toolsdk import (
+    Decision,
+    DryRunnable,
+    Error,
+    Found,
+    Irreversible,
+    Policy,
+    ReadOnly,
+    Reversible,
+    Toolbox,
+    UsageError,
+    tool,
+)
 from toolsdk._data.log import log
 from toolsdk._guards.base import Requirement, ValueGuard
 from toolsdk._ledger import items, transaction
@@ -159,45 +171,111 @@ def test_a_repeat_and_a_denial_are_found_in_a_slot_that_has_been_indexed(make_bo
     assert len(made) == 30
 
 
-@pytest.mark.parametrize("in_run", [True, False], ids=["in a run", "outside one"])
 @pytest.mark.parametrize(("rows", "on_loop"), [(3, True), (5000, False)], ids=["small", "large"])
-def test_only_a_large_result_is_read_off_the_event_loop(in_run, rows, on_loop):
+def test_only_a_large_result_is_read_off_the_event_loop(rows, on_loop):
+    class Last:
+        def __repr__(self):
+            threads.add(threading.current_thread())
+            return "last"
+
+    @tool(effect=ReadOnly())
+    async def search() -> list:
+        return [*({"id": n} for n in range(rows)), Last()]
+
+    async def main():
+        return (await run.acall("search")).kind
+
+    threads, run = set(), Toolbox([search], ledger=":memory:").run("r")
+    assert asyncio.run(main()) == "found"
+    assert [thread is threading.current_thread() for thread in threads] == [on_loop]
+
+
+def test_the_users_hooks_keep_to_the_event_loop_however_large_the_result():
     def look(value):
         threads.append(threading.current_thread())
 
-    @tool(effect=ReadOnly(), classify=look, view=look if in_run else None)
-    async def search() -> dict:
-        return {"rows": [{"id": n} for n in range(rows)]}
-
-    async def main():
-        return await (Toolbox([search], ledger=":memory:").run("r").acall("search") if in_run else search())
-
-    threads = []
-    assert_result(asyncio.run(main()), Found)
-    assert [thread is threading.current_thread() for thread in threads] == [on_loop] * (1 + in_run)
-
-
-def test_a_write_that_is_cancelled_while_its_large_result_is_read_is_replayed():
-    def cancel(value):
-        loop.call_soon_threadsafe(task.cancel)
-        cancelled.wait()
-
-    @tool(effect=Irreversible(), classify=cancel)
-    async def export() -> list:
-        runs.append(1)
+    @tool(effect=ReadOnly(), classify=look, view=look)
+    async def search() -> list:
         return list(range(5000))
 
-    async def main():
-        nonlocal loop, task
-        loop, task = asyncio.get_running_loop(), asyncio.create_task(run.acall("export"))
-        while not task.cancelling():
-            await asyncio.sleep(0.001)
-        cancelled.set()
-        with pytest.raises(asyncio.CancelledError):
-            await task
-        return await run.acall("export")
+    threads, run = [], Toolbox([search], ledger=":memory:").run("r")
+    assert_result(asyncio.run(run.acall("search")), Found)
+    assert threads == [threading.current_thread()] * 2
 
-    loop, task, runs, cancelled = None, None, [], threading.Event()
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_large_result_is_stored_as_it_was_returned_whatever_happens_while_it_is_read(is_cancelled):
+    class Slow:
+        def __repr__(self):
+            if threading.current_thread() is not threading.main_thread():
+                reading.set()
+                changed.wait()
+            return "slow"
+
+    @tool(effect=Irreversible())
+    async def export() -> dict:
+        runs.append(1)
+        return Found(book)
+
+    async def main():
+        task = asyncio.create_task(run.acall("export"))
+        while not reading.is_set():
+            await asyncio.sleep(0.001)
+        book["added later"] = 0
+        if is_cancelled:
+            task.cancel()
+        changed.set()
+        await asyncio.wait([task])
+        return task.cancelled(), await run.acall("export")
+
+    book, runs = {"first": Slow()} | {f"n{n}": n for n in range(5000)}, []
+    reading, changed = threading.Event(), threading.Event()
     run = Toolbox([export], policy=Policy(approve=lambda item: True), ledger=":memory:").run("r")
-    assert_result(asyncio.run(main()), Found, replayed=True)
-    assert runs == [1]
+    was_cancelled, again = asyncio.run(main())
+    assert (was_cancelled, again.replayed, len(again.value), runs) == (is_cancelled, True, 5001, [1])
+
+
+def test_a_secret_that_has_left_the_context_is_still_masked(make_box):
+    @tool(effect=ReadOnly())
+    def fetch() -> str:
+        if "token" not in run.context:
+            run.context["token"] = "first-value"
+            return Error("unavailable", "first-value has expired")
+        run.context["token"] = "second-value"
+        return "data"
+
+    run = make_box(fetch).run("r")
+    assert_result(run.call("fetch"), Found)
+    assert [event.data["message"] for event in run.trace() if event.kind == "attempt"] == ["*** has expired"]
+
+
+def test_a_stage_that_has_run_out_during_the_approval_holds_the_call_back(make_box, clock):
+    stages = Stages({"quote": lambda facts: facts["expires"] > clock.now()})
+    pay = tool(lambda: "paid", name="pay", effect=Irreversible(), requires=[stages.finished()])
+    run = make_box(pay, approve=lambda item: clock.advance(3600) or True).run("r", facts={"expires": clock.now() + 60})
+    assert_result(run.call("pay"), Error, code="precondition_failed")
+
+
+def test_a_preview_or_a_condition_that_changes_the_facts_does_not_block_the_call(make_box):
+    def preview(call):
+        run.facts["previews"] = run.facts.get("previews", 0) + 1
+
+    stages = Stages({"any": lambda facts: facts.setdefault("seen", True)})
+    pay = tool(lambda: "paid", name="pay", effect=DryRunnable(preview), requires=[stages.finished()])
+    run = make_box(pay, approve=lambda item: True).run("r")
+    assert_result(run.call("pay"), Found)
+    assert run.facts["previews"] == 2
+
+
+def test_the_first_write_of_a_run_has_one_key_from_its_preview_to_its_resume(make_box):
+    box = make_box(tool(lambda: "paid", name="pay", effect=DryRunnable(lambda call: call.key)))
+    box.inbox.approve(box.run("r").call("pay").recovery.inbox_id, by="manager")
+    assert [result.kind for result in box.run("r").resume()] == ["found"]
+
+
+def test_loading_a_slots_items_locks_their_run(make_box):
+    def load(tx):
+        tx.items_in_slots("r", {"slot": 1})
+        return list(tx._runs)
+
+    assert make_box()._ledger.transact(load) == ["r"]

@@ -15,12 +15,11 @@ from toolsdk._checks import is_async
 from toolsdk._classify.exceptions import from_exception
 from toolsdk._classify.returns import Drained, from_return
 from toolsdk._classify.signals import passes_through
-from toolsdk._data.bulk import is_bulky
 from toolsdk._data.describe import describe
 from toolsdk._data.digest import digest
 from toolsdk._data.plain import brief
 from toolsdk._data.secrets import mask, sent_secrets
-from toolsdk._drivers.steps import Compute, Given, Sleep, Step, Steps
+from toolsdk._drivers.steps import Given, Sleep, Step, Steps
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, changed, marks
 
 Reader: TypeAlias = Callable[..., AnyResult]
@@ -46,14 +45,7 @@ class Try(Invoke):
             raw = await Invoke.arun(self)
         except Exception as error:
             return self._failure(error)
-        if not is_bulky(raw):
-            return result_of(self.call, self.scope.attempt, raw, None, self.read)
-        reading = Compute(partial(result_of, self.call, self.scope.attempt, raw, None, self.read), raw)
-        try:
-            result: AnyResult = await reading.arun()
-            return result
-        finally:
-            self.cancellation = reading.cancellation
+        return result_of(self.call, self.scope.attempt, raw, None, self.read)
 
     def _failure(self, error: Exception) -> AnyResult:
         if isinstance(error, Overdue):

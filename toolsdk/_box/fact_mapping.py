@@ -8,7 +8,7 @@ from typing import Any, final
 from toolsdk._call.session import Session, in_run
 from toolsdk._checks import require
 from toolsdk._data.plain import Plain
-from toolsdk._drivers.steps import adrive
+from toolsdk._drivers.steps import adrive, drive
 from toolsdk._ledger.facts import read_facts, write_facts
 from toolsdk._ledger.transaction import Tx
 
@@ -22,14 +22,14 @@ class Facts(MutableMapping[str, Any]):
 
     def copy(self) -> dict[str, Any]:
         """All the facts, read at once."""
-        return self._session.transact(self._read, "read")
+        return drive(in_run(self._session, self._read, "read"))
 
     async def acopy(self) -> dict[str, Any]:
         return await adrive(in_run(self._session, self._read, "read"))
 
     def update(self, facts: Any = (), /, **more: Any) -> None:
         """Set several facts in one transaction."""
-        self._session.transact(setting(self._session.id, dict(facts, **more)))
+        drive(in_run(self._session, setting(self._session.id, dict(facts, **more))))
 
     async def aupdate(self, facts: Any = (), /, **more: Any) -> None:
         await adrive(in_run(self._session, setting(self._session.id, dict(facts, **more))))
@@ -42,7 +42,7 @@ class Facts(MutableMapping[str, Any]):
 
     def __delitem__(self, name: str) -> None:
         self[name]
-        self._session.transact(lambda tx: write_facts(tx, self._session.id, {}, [name]))
+        drive(in_run(self._session, lambda tx: write_facts(tx, self._session.id, {}, [name])))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.copy())

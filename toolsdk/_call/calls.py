@@ -107,11 +107,8 @@ class Bound(Value):
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        """The texts that must be stored nowhere, wherever a tool echoes them. A body may add to the context."""
-        found = self.session.secret_values() if self.session and self.session.context else []
-        if self.arguments.live or self.spec.parameters.never_stored:
-            found += self.arguments.secret_values(self.spec.parameters)
-        return secret_texts(found) if found else ()
+        """The texts that must be stored nowhere, wherever a tool echoes them."""
+        return Secrets(met) if (met := self._meet_secrets()) else ()
 
     @property
     def sensitive(self) -> tuple[str, ...]:
@@ -121,7 +118,7 @@ class Bound(Value):
 
     def acting_as(self, role: Role) -> Self:
         """This call for one of its hooks, whose attempts are its own."""
-        return self.but(role=role, progress=Progress(self.progress.events))
+        return self.but(role=role, progress=Progress(self.progress.events, self.progress.secrets))
 
     def public(self) -> Call:
         spec, run, key = self.spec, self.session.run if self.session else None, self.key or self.progress.own_key()
@@ -130,10 +127,19 @@ class Bound(Value):
 
     def note(self, kind: str, **fields: Any) -> None:
         """Add an event to the trace, with the call's next transaction."""
+        self._meet_secrets()
         self.progress.events.append((kind, fields))
 
     def log(self, message: str, *values: object, error: BaseException | None = None) -> None:
         log(message, *values, error=error, known=(*self.sensitive, *sent_secrets(error)))
+
+    def _meet_secrets(self) -> list[str]:
+        found = self.session.secret_values() if self.session and self.session.context else []
+        if self.arguments.live or self.spec.parameters.never_stored:
+            found += self.arguments.secret_values(self.spec.parameters)
+        if found:
+            self.progress.secrets += set(secret_texts(found)).difference(self.progress.secrets)
+        return self.progress.secrets
 
 
 class Scope:

@@ -61,9 +61,11 @@ class Progress:
     crashed = False
     """A test has simulated the death of the process, so nothing more is recorded."""
 
-    def __init__(self, events: list[tuple[str, dict[str, Any]]]) -> None:
+    def __init__(self, events: list[tuple[str, dict[str, Any]]], secrets: list[str]) -> None:
         self.events = events
         """Trace events that wait for the call's next transaction."""
+        self.secrets = secrets
+        """Each that the call has met. The context may have dropped one by the time that a text is masked."""
 
     def own_key(self) -> str:
         """An idempotency key that all of the call's attempts share."""

@@ -26,7 +26,7 @@ def is_bulky(value: Any) -> bool:
 
 
 def _contents(value: Any) -> Sequence[Any]:
-    """The items of a tuple, the fields of a record, the body of an HTTP response, or a None for each cell."""
+    """The items of a tuple, the fields of a record, or a None for each cell of an array."""
     kind = type(value)
     try:
         if issubclass(kind, tuple):
@@ -35,6 +35,6 @@ def _contents(value: Any) -> Sequence[Any]:
             return [None] * min(int(value.size), _MOST_VALUES + 1)
         if hasattr(kind, "__pydantic_fields__") or hasattr(kind, "__dataclass_fields__"):
             return list(vars(value).values())
-        return [vars(value).get("_content")]
     except Exception:  # It has no such attribute, and so is taken to be small.
-        return []
+        pass
+    return []

@@ -21,11 +21,14 @@ def copied(value: Any, done: dict[int, Any], depth: int = 0) -> Any:
         return done[id(value)]
     if type(value) is tuple:
         return tuple(copied(item, done, depth + 1) for item in value)
-    has_fields = is_record(value) or isinstance(value, SimpleNamespace)
-    if not (has_fields or type(value) in _CONTAINERS):
+    if type(value) in _CONTAINERS:
+        done[id(value)] = twin = parts = value.copy()
+    elif is_record(value) or isinstance(value, SimpleNamespace):
+        done[id(value)] = twin = copy.copy(value)
+        parts = getattr(twin, "__dict__", {})
+    else:
         return value
-    done[id(value)] = twin = copy.copy(value)
-    parts = getattr(twin, "__dict__", {}) if has_fields else twin
-    for key in list(parts) if isinstance(parts, dict) else range(len(parts)) if type(parts) is list else ():
-        parts[key] = copied(parts[key], done, depth + 1)
+    for key, part in parts.items() if isinstance(parts, dict) else enumerate(parts) if type(parts) is list else ():
+        if type(part) not in IMMUTABLE:
+            parts[key] = copied(part, done, depth + 1)
     return twin

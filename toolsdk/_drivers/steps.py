@@ -13,7 +13,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from toolsdk._clock import Clock
-from toolsdk._data.bulk import is_bulky
 from toolsdk._drivers.bridge import in_thread, unpack
 
 if TYPE_CHECKING:
@@ -83,14 +82,22 @@ class Uninterrupted(Step):
         return future.result()
 
 
-class Compute(Uninterrupted):
-    """Work that takes time in proportion to `data`. An event loop does not wait for it if that is large."""
+class Compute(Step):
+    """Work on a value, which an event loop does not wait for if `detach` gives a copy that a thread may read."""
 
-    def __init__(self, work: Callable[[], Any], data: Any) -> None:
-        self.work, self.start, self.data = work, in_thread, data
+    def __init__(self, work: Callable[[T], Any], value: T, detach: Callable[[T], T | None]) -> None:
+        self.work, self.value, self.detach = work, value, detach
+
+    def run(self) -> Any:
+        return self.work(self.value)
 
     async def arun(self) -> Any:
-        return unpack(await super().arun()) if is_bulky(self.data) else self.work()
+        if (copy := self.detach(self.value)) is None:
+            return self.run()
+        off_loop = Uninterrupted(partial(self.work, copy), in_thread)
+        outcome = await off_loop.arun()
+        self.cancellation = off_loop.cancellation
+        return unpack(outcome)
 
 
 def _shielded_from_anyio() -> AbstractContextManager[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from toolsdk._call.calls import Quote
 from toolsdk._call.endings import Claimed, Refused, Replayed
 from toolsdk._call.run_calls import Identified, WriteCall, in_call
 from toolsdk._data.plain import brief
@@ -24,15 +25,15 @@ from toolsdk._writes.history import Earlier, New, Past
 T = TypeVar("T")
 C = TypeVar("C", bound=Identified)
 WOULD_RUN = Refused(Error("denied", "A probe does not run."))
-_ROUNDS = 50  # Only concurrent callers who keep taking each other's approval need more than three.
+_ROUNDS = 50  # Only concurrent callers who keep taking each other's approval need more than a few.
 
 
 class Vetted(NamedTuple):
     """The guards have passed, and no rule denies."""
 
     ruled: Ruled
-    facts: dict[str, Any] | None
-    """What the checks that run the user's code were shown."""
+    facts: dict[str, Any] | None = None
+    """The facts on which the checks that run the user's code have passed just now. They may depend on the time too."""
 
 
 class MustAsk(NamedTuple):
@@ -48,25 +49,25 @@ Take: TypeAlias = Callable[[Tx, C, Vetted], T | NotYet]
 
 
 def vet(call: Identified) -> Steps[Vetted | Refused]:
-    examined = yield from vetting.vet(call)
-    if isinstance(examined, Refused):
-        return examined
+    if refusal := (yield from vetting.vet(call)):
+        return refusal
     ruled = yield from rulings.apply_rules(call)
-    return Refused(Error("denied", ruled.why)) if ruled.then == "deny" else Vetted(ruled, examined.facts)
+    return Refused(Error("denied", ruled.why)) if ruled.then == "deny" else Vetted(ruled)
 
 
 def ask_until(take: Take[C, T], call: C, vetted: Vetted) -> Steps[T | Refused]:
     """Try to `take` what the call needs, and ask a person each time that the ledger says that one must be asked."""
+    quote: Quote | Refused | None = None
     for _ in range(_ROUNDS):
-        quote = yield from quoting.preview_and_price(call)
+        quote = quote or (yield from quoting.preview_and_price(call))
         if isinstance(quote, Refused):
             return quote
         call = call if quote is call.quote else call.but(quote=quote)
         outcome = yield from in_call(call, "durable", take, vetted)
         if isinstance(outcome, MustAsk):
             call = call.but(caller=call.caller._replace(approval=None))  # It no longer rests on the old one.
-            refusal = yield from _ask(call, outcome.item)
-        elif isinstance(outcome, Examined):  # The facts have changed.
+            refusal, quote, vetted = (yield from _ask(call, outcome.item)), None, Vetted(vetted.ruled)
+        elif isinstance(outcome, Examined):  # The transaction has left some checks to be run outside it.
             refusal, vetted = vetting.conclude(outcome), vetted._replace(facts=outcome.facts)
         else:
             return outcome
@@ -110,7 +111,7 @@ def may_resend(call: WriteCall, past: Earlier) -> Steps[bool]:
 
 
 def claim_resend(call: WriteCall, past: Earlier) -> Steps[Claimed | Refused | Replayed | New | None]:
-    if isinstance(refusal := (yield from vetting.vet(call)), Refused):
+    if refusal := (yield from vetting.vet(call)):
         said = f"{getattr(refusal.result, 'message', '')} Whether the earlier call happened is still unknown."
         return refusal._replace(result=changed(refusal.result, message=said, maybe_applied=True))
     return (yield from unknowns.claim_resend(call, past))

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from toolsdk._call.endings import Ending, Replayed, Sent
 from toolsdk._call.run_calls import Identified, RunCall, in_call
+from toolsdk._data.bulk import is_bulky
+from toolsdk._data.copies import copied
 from toolsdk._data.plain import plain, shorten
 from toolsdk._drivers.steps import Compute, Given, Steps
 from toolsdk._engine import loops, questions, recovery
@@ -19,7 +21,7 @@ from toolsdk._ledger import effects, memos, results
 from toolsdk._ledger.records import EffectRecord, ItemRecord
 from toolsdk._ledger.transaction import Tx
 from toolsdk._permission import approval
-from toolsdk._results.variants import AnyResult, Error, Found, LowConfidence, changed, data_of, document, marks
+from toolsdk._results.variants import AnyResult, Error, Found, LowConfidence, changed, data_of, document, marked, marks
 from toolsdk._writes import closing, history
 from toolsdk._writes.closing import Closing
 
@@ -39,13 +41,13 @@ class _Prepared(NamedTuple):
 def finish(call: RunCall, ending: Ending) -> Steps[AnyResult]:
     progress = call.progress
     progress.replayed = ending.effect_id if isinstance(ending, Replayed) else None
-    prepared: _Prepared = yield Compute(partial(_prepare, call, ending), ending.result)
+    prepared: _Prepared = yield Compute(partial(_prepare, call), ending, partial(_detached, call))
     try:
         result, question, progress.answers = yield from in_call(call, "write", _record, prepared)
     except LedgerError as error:
         call.log("A call of %s could not be recorded: %s", call.spec.name, error)
         if (owed := prepared.closing) is not None:
-            call.session.ledger.later(owed.in_brief(), partial(_record_late, call, prepared, owed))
+            call.session.ledger.later(owed.in_brief(), partial(_record_after_outage, call, prepared, owed))
             owed.claim.recorded = True
         return with_uncounted_recovery(call, prepared.ending.result)
     if prepared.closing is not None:
@@ -55,6 +57,17 @@ def finish(call: RunCall, ending: Ending) -> Steps[AnyResult]:
     if progress.effect_id or progress.answers:
         yield Given(None)  # If the caller was cancelled meanwhile, the outcome must not count as reported.
     return result
+
+
+def _detached(call: RunCall, ending: Ending) -> Ending | None:
+    """A large value is read from a copy, since other tasks may change it. A `view` function keeps to its thread."""
+    result = ending.result
+    if not isinstance(result, Found) or callable(call.spec.view) or not is_bulky(data_of(result)):
+        return None
+    result = marked(result, data=(copied(data_of(result), {}),))
+    if isinstance(ending, Sent):  # That is what is stored if the call is cancelled meanwhile.
+        ending.under.claim.result = result
+    return ending._replace(result=result)
 
 
 def _prepare(call: RunCall, ending: Ending) -> _Prepared:
@@ -108,7 +121,7 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     return result, counted.question, answers
 
 
-def _record_late(call: RunCall, prepared: _Prepared, closed: Closing, tx: Tx) -> None:
+def _record_after_outage(call: RunCall, prepared: _Prepared, closed: Closing, tx: Tx) -> None:
     """What guards and the trace need of a write that ended while the ledger was away."""
     _remember(tx, call, prepared, closed(tx), recovery.Counted(None))
     _trace(tx, call, prepared, prepared.ending.result, None)

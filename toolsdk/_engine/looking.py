@@ -37,13 +37,15 @@ def look(call: WriteCall) -> Steps[Looked]:
 
     if isinstance(found, Earlier) and found.effect.run_id != call.session.id:
         # Another run's outcome is given only to a call that could have made it.
-        if isinstance(refusal := (yield from vetting.vet(with_key(call, found.key))), Refused):
+        if refusal := (yield from vetting.vet(with_key(call, found.key))):
             return refusal
         found = yield from in_call(call, "write", _look_again, found, True)
     return Refused(running) if isinstance(found, Earlier) and found.verdict == "wait" else found
 
 
 def _first_look(tx: Tx, call: WriteCall) -> Looked:
+    if not tx.run(call.session.id).events:  # The call's key comes from its run's nonce, so a new run is stored first.
+        tx.save_runs()
     past = history.recall(tx, call, None)
     if isinstance(past, Earlier) and past.is_redelivery:
         return _follow(tx, call, past, False)

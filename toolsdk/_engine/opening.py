@@ -54,7 +54,7 @@ def with_arguments(request: Request, arguments: Arguments, data: Any) -> RunCall
     spec, owner, _, caller, session, outer, policy = request
     random = os.urandom(18).hex()
     fields: dict[str, Any] = {"spec": spec, "owner": owner, "outer": outer, "caller": caller, "session": session}
-    call = Bound(**fields, policy=policy, arguments=arguments, progress=Progress([]), key=random[:24])
+    call = Bound(**fields, policy=policy, arguments=arguments, progress=Progress([], []), key=random[:24])
     began, described = call.clock.now(), _described(call, data)
     return RunCall(**vars(call), ref=random[24:], began=began, is_known=request.is_known, **described)
 

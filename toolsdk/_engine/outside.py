@@ -35,7 +35,7 @@ def _begin(request: Request) -> tuple[Bound, Step]:
         refuse_outside_run(request)
     bound = bind(request, given)
     arguments = bound if isinstance(bound, Arguments) else no_arguments()
-    call = Bound(spec=spec, owner=owner, outer=outer, arguments=arguments, progress=Progress([]))
+    call = Bound(spec=spec, owner=owner, outer=outer, arguments=arguments, progress=Progress([], []))
     return call, body_attempt(call) if bound is arguments else Given(bound)
 
 

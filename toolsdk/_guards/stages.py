@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -72,7 +73,7 @@ class Finished(Requirement):
     stages: Stages
 
     def lack(self, run: RunView, call: GuardedCall | None) -> Lack:
-        return partial(self._unfinished, run.facts)  # The conditions are the user's code.
+        return partial(self._unfinished, copy.deepcopy(run.facts))  # The conditions are the user's code.
 
     def _unfinished(self, facts: Facts) -> str | None:
         stage, missing = self.stages.current(facts), self.stages.missing(facts)

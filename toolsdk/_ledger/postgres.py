@@ -124,13 +124,14 @@ class _Transaction:
             for name in sorted(self._wanted):
                 self.lock(name)
             result = work(self)
-        except Exception:
+            if self._writes:
+                self.now()  # If nothing has been sent yet, a dead connection is found while it is safe to try again.
+                self.await_answers()
+        except BaseException:
             if self._writes and self.has_begun and not self._connection.closed:
                 exchange(self._connection, [("ROLLBACK", ())], PATIENCE)  # The pool's own would wait for ever.
             raise
         if self._writes:
-            self.now()  # If nothing has been sent yet, a dead connection is found while it is safe to try again.
-            self.await_answers()
             self.query("COMMIT")
         return result
 

@@ -190,7 +190,8 @@ class Tx:
         return None
 
     def items_in_slots(self, run_id: str, limits: Mapping[str, int], after: int = -1) -> list[ItemRecord]:
-        """Each slot's newest ones."""
+        """Each slot's newest ones, with their run locked."""
+        self.run(run_id)
         sql = f"{_ITEMS} run_id = ? AND slot = ? AND position > ? {_NEWEST}"
         found = self._query_all((sql, (run_id, slot, after, limit)) for slot, limit in limits.items())
         return [load_record(ItemRecord, data) for rows in found for (data,) in rows]

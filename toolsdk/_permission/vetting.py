@@ -37,12 +37,12 @@ class Examined(NamedTuple):
     """What those checks rest on."""
 
 
-def vet(call: Identified) -> Steps[Refused | Examined]:
+def vet(call: Identified) -> Steps[Refused | None]:
     """All guards but the cost. Those that rest on the ledger are examined again with the claim."""
     if not (call.spec.parameters.guarded or call.spec.requires):
-        return Examined()
+        return None
     examined = yield from in_call(call, "read", examine)
-    return conclude(examined) or (yield from check_predicates(call)) or examined
+    return conclude(examined) or (yield from check_predicates(call))
 
 
 def examine(tx: Tx, call: Identified) -> Examined:

@@ -58,7 +58,7 @@ class Marks(NamedTuple):
     cut: bool = False
     """The value is the first part of a stream."""
     data: tuple[Any] | None = None
-    """The rows that were fetched for a value that is a lazy query. They are shown and stored in its place."""
+    """What is shown and stored in the value's place: the rows of a lazy query, or a copy of a large value."""
     view: tuple[Any] | None = None
     max_chars: int = MAX_CHARS
 
