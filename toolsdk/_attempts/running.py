@@ -80,10 +80,7 @@ def body_attempt(call: Bound) -> Step:
     spec, values = call.spec, call.arguments.values if call.arguments.is_flat else for_body(call)
     if not isinstance(values, dict):
         return Given(values)
-    positional, keywords = spec.parameters.spread(values)
-    if spec.parameters.takes_owner:
-        positional = [call.owner, *positional]
-    return Try(call, partial(spec.fn, *positional, **keywords), spec.is_async, from_return)
+    return Try(call, spec.parameters.applied(spec.fn, call.owner, values), spec.is_async, from_return)
 
 
 def result_of(call: Bound, attempt: Attempt, raw: Any, error: Exception | None, read: Reader) -> AnyResult:
@@ -100,7 +97,7 @@ def result_of(call: Bound, attempt: Attempt, raw: Any, error: Exception | None, 
         result = Error("internal", f"The tool ran, but reading its answer raised {describe(problem)}")
     if attempt.requests is not None:
         result = attempt.requests.review(result, raw, raised)
-    if result.kind == "error" and (known := sent_secrets(raw if raised is None else raised)):
+    if type(result) is Error and (known := sent_secrets(raw if raised is None else raised)):
         return changed(result, message=mask(result.message, known))
     return result
 

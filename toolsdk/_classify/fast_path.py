@@ -17,6 +17,7 @@ from toolsdk._replies.reports import Arguments, belongs_to_a_report
 from toolsdk._replies.tool_text import TELLING_WORDS
 
 SHORT_LIST = 10
+_BATCHES = frozenset({list, tuple, set})
 _LARGEST_ENVELOPE = 50  # A mapping with more fields is a table.
 
 _TO_WORDS = re.sub(rb"[^a-z0-9]", b" ", bytes(range(256)).lower())
@@ -42,7 +43,7 @@ def is_plain_data(value: Any, args: Arguments) -> bool:
 
 def _is_plain_list(items: list[Any], args: Arguments) -> bool:
     for sent in args.values():
-        if type(sent) in (list, tuple, set) and len(sent) == len(items):
+        if type(sent) in _BATCHES and len(sent) == len(items):
             return False
     if len(items) <= SHORT_LIST:
         for item in items:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from inspect import Parameter
 from itertools import islice
 from typing import Any, NamedTuple
@@ -136,17 +136,17 @@ class Parameters:
         except Exception as error:  # An author's validator may raise anything at an odd value.
             return Error("invalid_arguments", shorten(f"The check raised {type(error).__name__}: {error}", 500))
 
-    def spread(self, args: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Validated arguments, as the function takes them."""
+    def applied(self, fn: Callable[..., Any], owner: Any, args: dict[str, Any]) -> Callable[[], Any]:
+        """The function with validated arguments, passed as it takes them."""
         if self._by_keyword:
-            return [], args
-        positional, keywords = [], dict(args)
+            return functools.partial(fn, owner, **args) if self.takes_owner else functools.partial(fn, **args)
+        positional, keywords = [owner] if self.takes_owner else [], dict(args)
         for each in self._passed:
             if each.kind is each.VAR_POSITIONAL:
                 positional += keywords.pop(each.name, ())
             elif each.kind <= each.POSITIONAL_OR_KEYWORD:
                 positional.append(keywords.pop(each.name, each.default))
-        return positional, keywords
+        return functools.partial(fn, *positional, **keywords)
 
     def schema(self, descriptions: Mapping[str, str]) -> dict[str, Any]:
         schema: dict[str, Any] = {"type": "object", "properties": {}} | self._validator.schema()
