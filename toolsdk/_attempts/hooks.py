@@ -12,7 +12,6 @@ from toolsdk._call.session import Session
 from toolsdk._checks import is_async
 from toolsdk._classify.signals import passes_through
 from toolsdk._data.log import log
-from toolsdk._data.secrets import secret_texts
 from toolsdk._drivers.steps import Steps
 
 
@@ -28,8 +27,7 @@ def consult(asker: Bound | Session, hook: Callable[..., Any], *subjects: Any) ->
         if passes_through(error, scope.policy.passthrough):
             raise
         if isinstance(asker, Session):
-            known = secret_texts(asker.secret_values())
-            log("%s raised", getattr(hook, "__name__", "A hook"), error=error, known=known)
+            log("%s raised", getattr(hook, "__name__", "A hook"), error=error, known=asker.secrets)
         else:
             asker.log("A rule, guard or hook of tool %s raised", asker.spec.name, error=error)
         return error

@@ -21,10 +21,11 @@ class Overdue(Exception):
 
 
 class Invoke(Step):
+    timeout: float | None = None
     _most_items = MAX_ITEMS
 
-    def __init__(self, fn: Callable[[], Any], scope: Scope, is_async: bool, timeout: float | None = None) -> None:
-        self.fn, self.scope, self.is_async, self.timeout = fn, scope, is_async, timeout
+    def __init__(self, fn: Callable[[], Any], scope: Scope, is_async: bool) -> None:
+        self.fn, self.scope, self.is_async = fn, scope, is_async
 
     def run(self) -> Any:
         self._begin()

@@ -32,7 +32,7 @@ def bind(request: Request | Bound, given: dict[str, Any] | Error) -> Arguments |
     if request.session is not None and (problem := _nan_in(request, given, values) or _keyless(request, values)):
         return Error("invalid_arguments", problem)
     if not parameters.injected and IMMUTABLE.issuperset(map(type, values.values())):
-        return Arguments(given, values, True)
+        return Arguments(given, values, is_flat=True)
     arguments = inject(request, given, values, {})
     return arguments if isinstance(arguments, Error) else _with_copies(arguments, is_decided_on(request))
 

@@ -50,6 +50,11 @@ class Session:
         context = list(self.context.items())
         return [value for key, value in context if isinstance(value, SECRET_TYPES) or looks_secret(str(key))]
 
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The texts of the context's secrets, to be masked wherever they appear."""
+        return secret_texts(self.secret_values())
+
     def transact(self, work: Callable[[Tx], T], mode: Mode = "durable") -> T:
         if opening := self.unsaved.get(self.id):
             self.ledger.transact(opening)
@@ -62,7 +67,7 @@ def in_run(session: Session, work: Callable[[Tx], T], mode: Mode = "durable") ->
     """A transaction on behalf of a run."""
 
     def with_secrets(tx: Tx) -> T:
-        tx.secrets = secret_texts(session.secret_values())
+        tx.secrets = session.secrets
         return work(tx)
 
     result: T = yield Uninterrupted(partial(session.transact, with_secrets, mode), session.ledger.in_thread)

@@ -146,8 +146,8 @@ def _give_back(tx: Tx, call: RunCall, ending: Ending, effect: EffectRecord | Non
         effects.spend(tx.run(call.session.id), -progress.reserved)
     if isinstance(call, Identified) and (why := _why_no_approval_is_needed(call, ending)):
         approval.withdraw(tx, call, why)
-    met_outage = effect is not None and effect.state == "failed" and isinstance(result, Error) and result.retryable
-    if met_outage and effect and isinstance(ending, Sent) and call.caller.kind == "resume":
+    met_outage = isinstance(result, Error) and result.retryable
+    if met_outage and effect and effect.state == "failed" and isinstance(ending, Sent) and call.caller.kind == "resume":
         approval.give_back(tx, ending.under, effect)
 
 

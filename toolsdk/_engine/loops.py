@@ -33,6 +33,8 @@ def loose_digest(tool: str, args: Any) -> str:
 
 def result_memo(call: RunCall, ending: Ending, stored: dict[str, Any]) -> str:
     """The memo that counts the calls which have had this result."""
+    if isinstance(ending, Sent) and isinstance(ending.result, Found):
+        return ""  # A write that succeeds starts the counts afresh, so its value need not be hashed.
     if isinstance(ending.result, Found):  # The replays of a restarted batch may all say "ok", and each is news.
         return memos.same_result(call.spec.name, ending.effect_id if isinstance(ending, Replayed) else stored["value"])
     return memos.same_result(call.loose_digest, _folded(words_of(ending.result)))

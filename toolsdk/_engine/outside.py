@@ -24,8 +24,6 @@ def call_outside_run(request: Request) -> AnyResult:
 async def acall_outside_run(request: Request) -> AnyResult:
     call, attempt = _begin(request)
     result: AnyResult = await attempt.arun()
-    if attempt.cancellation is not None:
-        raise attempt.cancellation
     return result if _is_final(call, result) else await adrive(_go_on(call, result))
 
 

@@ -11,7 +11,7 @@ from toolsdk._call.session import Session, in_run
 from toolsdk._checks import require
 from toolsdk._data.describe import describe
 from toolsdk._data.plain import brief, plain
-from toolsdk._data.secrets import mask, secret_texts
+from toolsdk._data.secrets import mask
 from toolsdk._drivers.steps import Steps
 from toolsdk._engine import questions
 from toolsdk._guards.gates import Gate, Status, Verdict, gate_id
@@ -33,7 +33,7 @@ def review(session: Session, gate: Gate, artifact: Any) -> Steps[Verdict]:
     # The auditor gets copies, so that it cannot change the work, and nobody can change it under the auditor.
     artifact, criteria, identity = copy.deepcopy(artifact), copy.deepcopy(gate.criteria), gate_id(gate)
     name = memos.verdict(identity, artifact)
-    shown = brief(plain(artifact, secret_texts(session.secret_values())), 500)
+    shown = brief(plain(artifact, session.secrets), 500)
     answer: Any = None
     if (yield from in_run(session, lambda tx: tx.memo(session.id, name), "read")) is None:
         answer = yield from consult(session, gate.auditor, artifact, criteria)

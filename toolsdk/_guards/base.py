@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from toolsdk._ledger import memos
+from toolsdk._ledger.facts import read_facts
 
 if TYPE_CHECKING:
     from toolsdk._ledger.transaction import Tx
@@ -25,7 +25,7 @@ class RunView:
     @property
     def facts(self) -> dict[str, Any]:
         if self._facts is None:
-            self._facts = self.tx.memo(self.id, memos.FACTS) or {}
+            self._facts = read_facts(self.tx, self.id)
         return self._facts
 
 

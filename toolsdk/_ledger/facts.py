@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolsdk._data.digest import hashed
 from toolsdk._ledger import memos
-from toolsdk._ledger.transaction import Tx
+
+if TYPE_CHECKING:
+    from toolsdk._ledger.transaction import Tx
 
 
 def read_facts(tx: Tx, run_id: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from toolsdk._call.session import Session, in_run
 from toolsdk._checks import require
 from toolsdk._data.frozen import Freeze, FreezeReturned, freeze, freeze_returned, thaw
 from toolsdk._data.plain import plain
-from toolsdk._data.secrets import mask, named_secrets, secret_texts
+from toolsdk._data.secrets import mask, named_secrets
 from toolsdk._drivers.steps import Steps
 from toolsdk._errors import near_match
 from toolsdk._ledger import memos, results
@@ -133,7 +133,7 @@ class Journal:
     def frozen(self, step: Step, name: str) -> Any:
         """A step for the ledger. Steps always run from this form, so a restart changes nothing about them."""
         tool, given = self.session.tools.get(step.tool), limits.from_model(step.arguments)
-        walk = Freeze(secret_texts(self.session.secret_values()))
+        walk = Freeze(self.session.secrets)
         frozen = walk([step.tool, given if isinstance(given, dict) else step.arguments, step.name or name])
         never_stored = tool.spec.parameters.never_stored if tool else ()
         secret = [given[each] for each in never_stored if isinstance(given, dict) and each in given]

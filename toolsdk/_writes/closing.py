@@ -21,7 +21,7 @@ from toolsdk._ledger.states import TRANSITIONS, Move
 from toolsdk._ledger.transaction import Tx
 from toolsdk._replies.statuses import is_refusal
 from toolsdk._results.codes import CODES
-from toolsdk._results.variants import AnyResult, Error, Found, marks
+from toolsdk._results.variants import AnyResult, Error, Found, marks, words_of
 from toolsdk._writes.hints import hint_for_author
 from toolsdk._writes.sending import doubt, has_exited
 
@@ -119,7 +119,7 @@ def _closing(call: RunCall, claim: Claim, result: AnyResult, if_doubted: Move, r
 def _cause(result: AnyResult) -> str:
     if isinstance(result, Error):
         return f"{result.code}: {result.message}"
-    return f"The tool answered {result.kind}: {getattr(result, 'reason', '')}"
+    return f"The tool answered {result.kind}: {words_of(result)}"
 
 
 def _await_exit(call: RunCall, claim: Claim) -> None:
