@@ -16,7 +16,7 @@ from toolsdk._declare.policy import DEFAULT_POLICY
 from toolsdk._drivers.bridge import loop_is_running
 from toolsdk._drivers.steps import Steps, adrive, drive
 from toolsdk._http.request_log import RequestLog
-from toolsdk._http.tries import HttpTry
+from toolsdk._http.tries import HttpTry, request_key
 from toolsdk._replies.statuses import SAFE_METHODS
 from toolsdk._results.variants import Error, ResultError
 from toolsdk._writes import claims
@@ -52,7 +52,7 @@ class Exchange:
             self._refuse_in_a_read()
         if not self._is_safe and self._write is not None:
             self._route = f"{self._method} {urlsplit(str(self._url)).path}"
-            self._number = self._write.take_number(self._route, (self._method, str(self._url), hash(self._body)))
+            self._number = self._write.take_number(self._route, request_key(self._method, self._url, self._body))
             # A service gives its stored refusal again for the same key, so a try after one needs other keys.
             after = f" after {self._claim.declines}" if self._claim and self._claim.declines else ""
             seed = f"{self._write.call.key} {self._route} {self._number}{after}"

@@ -27,6 +27,11 @@ _PAGING = re.compile(r"page|offset|cursor|after|before|start|skip|token|from|mar
 RequestKey: TypeAlias = tuple[str, str, int]
 
 
+def request_key(method: str, url: object, body: bytes | None) -> RequestKey:
+    """Equal for two tries of the same request."""
+    return method, str(url), hash(body)
+
+
 class Route(NamedTuple):
     method: str
     host: str
@@ -65,8 +70,7 @@ class HttpTry:
 
     @cached_property
     def request(self) -> RequestKey:
-        """Equal for two tries of the same request."""
-        return self.method, str(self.url), hash(self.body)
+        return request_key(self.method, self.url, self.body)
 
     @cached_property
     def route(self) -> Route:
