@@ -58,9 +58,15 @@ class Postgres:
             pool = transaction = None
             try:
                 pool = self._pool()
-                with pool.connection() as connection:
-                    transaction = _Transaction(connection, mode, locks)
-                    return transaction.carry_out(work)
+                # `pool.connection()` is a generator. If a signal handler's exception abandons it, the collector may
+                # finish it while this thread holds one of the pool's locks, and the thread then waits for itself.
+                connection = pool.getconn()
+                try:
+                    with connection:
+                        transaction = _Transaction(connection, mode, locks)
+                        return transaction.carry_out(work)
+                finally:
+                    pool.putconn(connection)
             except _WouldDeadlock:
                 continue
             except psycopg.Error as error:
