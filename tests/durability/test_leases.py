@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -25,7 +26,8 @@ from tests.durability.shop import (
     yes,
 )
 from toolsdk import Empty, Error, Found, Irreversible, Policy, Toolbox, UsageError, current_call, tool
-from toolsdk._ledger.leases import Keeper
+from toolsdk._ledger.leases import Keeper, is_held
+from toolsdk._ledger.ledger import Ledger
 from toolsdk._ledger.transaction import Tx
 from toolsdk.testing import assert_result
 
@@ -134,6 +136,15 @@ def test_one_renewal_that_raises_is_not_the_last():
         keeper.release("claim")
 
 
+def test_a_ledger_that_is_collected_holds_no_claim():
+    ledger = Ledger(":memory:")
+    ledger.keeper.hold("forgotten", "effect", 30)
+    assert is_held("forgotten")
+    del ledger
+    gc.collect()
+    assert not is_held("forgotten")
+
+
 def test_many_leases_are_renewed_by_one_statement_that_takes_no_runs_lock(ledger, monkeypatch):
     def count(tx, effect_ids, *rest):
         renew(tx, effect_ids, *rest)
@@ -219,7 +230,7 @@ def in_executor(work):
 
 
 def in_anyio_thread(work):
-    return pytest.importorskip("anyio").to_thread.run_sync(work)
+    return pytest.importorskip("anyio").to_thread.run_sync(work, abandon_on_cancel=True)
 
 
 async def in_shielded_task(work):

@@ -10,8 +10,8 @@ import asyncio
 import gc
 import inspect
 import sys
+import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextvars import Context
@@ -48,18 +48,27 @@ def _poll(has_ended: Callable[[], bool]) -> None:
 
 def _threads(attempt: Attempt) -> Iterator[Callable[[], bool]]:
     """For each worker thread that is busy for this attempt, a way to tell that it no longer is."""
-    for top in sys._current_frames().values():
-        for frame in (frame for frame, _ in traceback.walk_stack(top) if frame.f_code.co_name == "run"):
-            module = frame.f_globals.get("__name__", "")
-            work: Any = frame.f_locals.get("self") if module == "concurrent.futures.thread" else None
-            if work is not None and _is_left(work, attempt):
+    for thread in sys._current_frames().keys() - {threading.get_ident()}:
+        for frame in _frames_of(thread, "concurrent.futures.thread"):
+            work: Any = frame.f_locals.get("self")
+            if _is_left(work, attempt):
                 yield work.future.done
-            elif module.startswith("anyio.") and _is_within(frame.f_locals.get("context"), attempt):
-                yield partial(_has_moved_on, frame, attempt)
+        if not _anyio_is_done(thread, attempt):
+            yield partial(_anyio_is_done, thread, attempt)
 
 
-def _has_moved_on(worker: FrameType, attempt: Attempt) -> bool:
-    return not _is_within(worker.f_locals.get("context"), attempt)
+def _frames_of(thread: int, package: str) -> Iterator[FrameType]:
+    frame = sys._current_frames().get(thread)
+    while frame is not None:
+        if frame.f_globals.get("__name__", "").startswith(package):
+            yield frame
+        frame = frame.f_back
+
+
+def _anyio_is_done(thread: int, attempt: Attempt) -> bool:
+    """Any variable of any function may hold the context, since their names change between releases of anyio."""
+    variables = (value for frame in _frames_of(thread, "anyio.") for value in list(frame.f_locals.values()))
+    return not any(_is_within(value, attempt) for value in variables)
 
 
 def _is_left(work: Any, attempt: Attempt) -> bool:

@@ -46,6 +46,10 @@ class Keeper:
         _held.discard(claim)
         self._claims.pop(claim, None)
 
+    def release_all(self) -> None:
+        for claim in list(self._claims):
+            self.release(claim)
+
     def rest(self) -> None:
         """End the thread, unless a body is still running."""
         if not self._claims:

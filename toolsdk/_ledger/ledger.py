@@ -139,6 +139,7 @@ class Ledger:
         if pid not in self._processes:
             ledger = weakref.proxy(self)  # Or the keeper's thread would keep a dropped toolbox's connections open.
             keeper = Keeper(lambda effect_ids, lease: ledger._renew(effect_ids, lease))
+            weakref.finalize(self, keeper.release_all).atexit = False
             self._processes.setdefault(pid, _Process(keeper))
         return self._processes[pid]
 
