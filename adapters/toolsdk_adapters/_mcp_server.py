@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import time
 import uuid
@@ -14,8 +13,9 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolsdk import Decision, Error, InboxItem, Result, Run, Toolbox, UsageError
-from toolsdk_adapters._runs import RunId, Runs, Values, digest, encoded_images, hears_user, question, setting
+from toolsdk import Error, Result, Run, Toolbox, UsageError
+from toolsdk_adapters._mcp_forms import APPROVAL_FORM, approval_message, read_answer, shows_forms, tool_reply
+from toolsdk_adapters._runs import RunId, Runs, Values, digest, hears_user, setting
 
 Ctx: TypeAlias = Context[Any, Any]
 RUN_ID, CALL_ID, MESSAGE_ID, EFFECT = (f"toolsdk/{key}" for key in ("run_id", "call_id", "message_id", "effect"))
@@ -34,14 +34,6 @@ _OUTPUT = {
         "recovery": {"type": "object", "description": "What to do next."},
         **{name: {"type": "string"} for name in ("reason", "note", "code", "message")},
         **{name: {"type": "boolean"} for name in ("partial", "replayed", "conclusive", "retryable", "maybe_applied")},
-    },
-}
-_FORM = {
-    "type": "object",
-    "required": ["approve"],
-    "properties": {
-        "approve": {"type": "boolean", "title": "Approve this call"},
-        "reason": {"type": "string", "title": "If not, why not"},
     },
 }
 
@@ -117,7 +109,7 @@ class _Server(MCPServer[Any]):
             return result
         if is_blind and isinstance(result, Error) and result.code in ("stopped", "denied"):
             self._refused_at[run.id] = time.monotonic()  # Only the user's next message lifts these.
-        return _reply(result)
+        return tool_reply(result)
 
     async def _hear_user(self, call: _Call, message_id: object) -> None:
         """Tell the run that the user has spoken, if the request says so or a lull suggests it."""
@@ -140,16 +132,16 @@ class _Server(MCPServer[Any]):
         while True:
             result = await self._make(ctx, call)
             item_id = self._runs.awaited(call.run, call.name, result)
-            if item_id is None or ctx is None or not _can_ask(ctx):
+            if item_id is None or ctx is None or not shows_forms(ctx.client_capabilities):
                 return result
-            key, message = call.key(item_id), _message(await self._runs.box.inbox.aget(item_id))
+            key, message = call.key(item_id), approval_message(await self._runs.box.inbox.aget(item_id))
             if key in (ctx.input_responses or {}):  # It was asked, and the answer was neither yes nor no.
                 return result
             if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
-                form = types.ElicitRequestFormParams(message=message, requested_schema=_FORM)
+                form = types.ElicitRequestFormParams(message=message, requested_schema=APPROVAL_FORM)
                 return types.InputRequiredResult(input_requests={key: types.ElicitRequest(params=form)})
             try:
-                answer = await ctx.session.elicit_form(message, _FORM, ctx.request_context.request_id)
+                answer = await ctx.session.elicit_form(message, APPROVAL_FORM, ctx.request_context.request_id)
             except MCPError:  # The item still waits in the inbox.
                 return result
             if not await self._record(ctx, item_id, answer):
@@ -186,15 +178,11 @@ class _Server(MCPServer[Any]):
 
     async def _record(self, ctx: Ctx, item_id: str, answer: object) -> bool:
         """Whether the answer was a yes or a no. A dismissed form is neither."""
-        if not isinstance(answer, types.ElicitResult) or answer.action == "cancel":
-            return False
-        content = answer.content or {}
-        approved, reason = answer.action == "accept" and content.get("approve"), content.get("reason")
-        if not isinstance(approved, bool):
-            return False
         hello = ctx.session.client_params
-        by = f"user of {hello.client_info.name if hello else 'an MCP client'}"
-        await self._runs.adecide(item_id, Decision(approved, by, str(reason) if reason else None))
+        decision = read_answer(answer, hello.client_info if hello else None)
+        if decision is None:
+            return False
+        await self._runs.adecide(item_id, decision)
         return True
 
     async def _may_answer(self, run: Run, item_id: str) -> bool:
@@ -204,27 +192,6 @@ class _Server(MCPServer[Any]):
         except UsageError:
             return False
         return item.run_id == run.id and self._runs.pauses(run, item.tool or "")
-
-
-def _reply(result: Result[Any]) -> types.CallToolResult:
-    text = result.render()
-    pictures = [types.ImageContent(data=data, mime_type=kind) for kind, data in encoded_images(result)]
-    return types.CallToolResult(
-        content=[types.TextContent(text=text), *pictures],
-        structured_content=json.loads(text),
-        is_error=isinstance(result, Error),
-    )
-
-
-def _can_ask(ctx: Ctx) -> bool:
-    offered = ctx.client_capabilities.elicitation if ctx.client_capabilities else None
-    return offered is not None and (offered.form is not None or offered.url is None)
-
-
-def _message(item: InboxItem) -> str:
-    shown = {name: json.dumps(value, ensure_ascii=False) for name, value in question(item).items()}
-    preview = "" if item.preview is None else f"\nPreview: {shown['preview']}"
-    return f"Approve {item.tool} with {shown['args']}?{preview}\n{item.reason}"
 
 
 def _hints(effect: str | None, idempotent: bool) -> types.ToolAnnotations:
