@@ -1,6 +1,7 @@
 """The limits that keep the source readable. import-linter checks the direction of imports."""
 
 import ast
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -35,6 +36,10 @@ def test_few_functions_have_many_branches_and_none_has_over_twenty():
 def test_no_assert_stands_in_for_a_type():
     trees = {path.name: ast.walk(ast.parse(path.read_text())) for path in CORE}
     assert [name for name, nodes in trees.items() if any(isinstance(node, ast.Assert) for node in nodes)] == []
+
+
+def test_only_the_function_that_masks_writes_to_the_log():
+    assert [path.name for path in CORE if re.search(r"(import|from) logging", path.read_text())] == ["log.py"]
 
 
 def test_the_stages_and_the_ledger_are_loaded_only_for_a_run():

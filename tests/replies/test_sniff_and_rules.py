@@ -95,6 +95,12 @@ def test_a_faulty_rule_is_logged_and_skipped(add, read, caplog):
     assert "faulty" in caplog.text
 
 
+def test_what_a_faulty_rule_quotes_is_masked_in_the_log(add, caplog):
+    add("faulty", lambda reply: int(reply.url))
+    classify(httpx.Response(200, json=[1], request=httpx.Request("GET", "https://shop.example/?api_key=Zq81xW7vKp")))
+    assert "shop.example" in caplog.text and "Zq81xW7vKp" not in caplog.text
+
+
 def test_adding_something_else_names_the_fix():
     with pytest.raises(UsageError, match="ReplyRule"):
         add_reply_rule(lambda reply: None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 import sqlite3
 import threading
@@ -14,6 +13,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar
 
+from toolsdk._data.log import log
 from toolsdk._errors import LedgerError
 from toolsdk._ledger import file_locks
 from toolsdk._ledger.database import PATIENCE, Connection, Mode, Rows
@@ -112,7 +112,7 @@ class Sqlite:
                 Path(self.name).touch(mode=0o600, exist_ok=False)
         except OSError as error:
             raise LedgerError(f"The ledger at {self.name} cannot be created: {error}.") from error
-        logging.getLogger("toolsdk").warning("Created a ledger at %s", self.name)
+        log("Created a ledger at %s", self.name)
 
     def _attempt_until(self, deadline: float, work: Callable[[Connection], T], mode: Mode) -> T:
         while True:
@@ -159,10 +159,10 @@ class Sqlite:
 
     def _identify_files(self) -> tuple[int, int, bool]:
         """The inodes of the file and of its log, and whether the file is empty."""
-        file, log = os.stat(self.name), 0
+        file, log_inode = os.stat(self.name), 0
         with contextlib.suppress(FileNotFoundError):
-            log = os.stat(self._log).st_ino
-        return file.st_ino, log, file.st_size == 0
+            log_inode = os.stat(self._log).st_ino
+        return file.st_ino, log_inode, file.st_size == 0
 
     def _cause(self, error: Exception) -> str:
         if self.name != MEMORY and not os.path.exists(self.name):

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from toolsdk._data.log import log
+from toolsdk._data.secrets import sent_secrets
 from toolsdk._errors import UsageError
 from toolsdk._replies.reply import Reply, ReplyRule
 from toolsdk._results.variants import VARIANTS, AnyResult, Error, Found, Origin, changed, marked
 
-_log = logging.getLogger("toolsdk")
 _added: dict[object, ReplyRule] = {}
 
 
@@ -32,7 +32,7 @@ def classify(response: Any, *, reading: bool | None = None) -> AnyResult:
     try:
         return read_reply(*decode.from_response(response, reading))
     except Exception as error:
-        _log.exception("A response could not be classified.")
+        log("A response could not be classified.", error=error, known=sent_secrets(response))
         message = f"This {type(response).__name__} could not be read as an HTTP response ({type(error).__name__})."
         return marked(Error("invalid_output", message), origin=Origin("unreadable"))
 
@@ -62,7 +62,6 @@ def sniff(raw: Any) -> AnyResult | None:
         added = _ask_added(reply)
         name, result = added or rules.judge_warily(reply)
     except Exception:  # A tool's dict may hold objects that raise when compared. That is data.
-        _log.debug("A value could not be sniffed.", exc_info=True)
         return None
     if isinstance(result, Found) and result.value is reply.body:
         if added is None and not result.partial and result.note is None:
@@ -93,13 +92,13 @@ def _ask_added(reply: Reply) -> tuple[str, AnyResult] | None:
     for rule in reversed(_added.copy().values()):
         try:
             result = rule.read(reply)
-        except Exception:
-            _log.exception("The reply rule %r raised, and was skipped.", rule.name)
+        except Exception as error:
+            log("The reply rule %r raised, and was skipped.", rule.name, error=error)
             continue
         if isinstance(result, VARIANTS):
             return rule.name, result
         if result is not None:
-            _log.error("The reply rule %r was skipped: it must return a result or None.", rule.name)
+            log("The reply rule %r was skipped: it must return a result or None.", rule.name)
     return None
 
 
