@@ -7,7 +7,7 @@ A stored name never changes, since released ledgers hold it. To rename a field, 
 from __future__ import annotations
 
 import json
-from operator import attrgetter
+import sys
 from typing import Any, TypeVar
 
 from toolsdk._errors import LedgerError
@@ -37,9 +37,9 @@ _FIELD_OF = {
     "heard_at": "reported_at",
     "heard_in_turn": "reported_in_turn",
 }
-_LAYOUTS = {
-    kind: (names.split(), attrgetter(*(_FIELD_OF.get(name, name) for name in names.split())))
-    for kind, names in _NAMES.items()
+# Python matches interned keywords to a constructor's parameters much faster.
+_FIELDS = {
+    kind: {name: sys.intern(_FIELD_OF.get(name, name)) for name in names.split()} for kind, names in _NAMES.items()
 }
 
 # It escapes all that is not ASCII, so a database of any encoding takes the text.
@@ -54,15 +54,13 @@ def load(text: str) -> Any:
 
 
 def dump_record(record: R) -> str:
-    names, values_of = _LAYOUTS[type(record)]
-    return dump(dict(zip(names, values_of(record), strict=True)))
+    values = vars(record)
+    return dump({name: values[field] for name, field in _FIELDS[type(record)].items()})
 
 
 def load_record(kind: type[R], text: str) -> R:
-    fields = load(text)
+    fields = _FIELDS[kind]
     try:
-        for name in _FIELD_OF.keys() & fields.keys():
-            fields[_FIELD_OF[name]] = fields.pop(name)
-        return kind(**fields)
-    except (TypeError, AttributeError) as error:
+        return kind(**{fields[name]: value for name, value in load(text).items()})
+    except (KeyError, TypeError, AttributeError) as error:
         raise LedgerError(f"The ledger is corrupt: one of its records has the wrong fields ({error}).") from error
