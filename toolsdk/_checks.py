@@ -19,9 +19,14 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def is_async(fn: Any) -> bool:
+def innermost(fn: Any) -> Any:
     while isinstance(fn, functools.partial):
         fn = fn.func
+    return fn
+
+
+def is_async(fn: Any) -> bool:
+    fn = innermost(fn)
     candidates = (fn,) if inspect.isroutine(fn) or inspect.isclass(fn) else (fn, type(fn).__call__)
     return any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in candidates)
 

@@ -17,8 +17,7 @@ from typing_extensions import TypeVar
 
 from toolsdk._call.calls import BY_CODE, SCOPE, Caller, Request
 from toolsdk._call.session import BoundTool
-from toolsdk._checks import is_async
-from toolsdk._declare.annotations import innermost
+from toolsdk._checks import innermost, is_async
 from toolsdk._declare.side_effects import DryRunnable, Irreversible, ReadOnly, Reversible
 from toolsdk._declare.spec import Options, ToolSpec
 from toolsdk._drivers.bridge import loop_is_running

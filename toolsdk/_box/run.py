@@ -120,7 +120,7 @@ class Run:
 
     def trace(self) -> list[Event]:
         """Every call and decision, in order."""
-        return drive(self._trace())
+        return drive(self._read_trace(list))
 
     def explain(self) -> list[Finding]:
         """Where the run went wrong, earliest first, as far as its trace shows."""
@@ -166,7 +166,7 @@ class Run:
         return await adrive(self._ask(question))
 
     async def atrace(self) -> list[Event]:
-        return await adrive(self._trace())
+        return await adrive(self._read_trace(list))
 
     async def aexplain(self) -> list[Finding]:
         return await adrive(self._explain())
@@ -277,9 +277,6 @@ class Run:
     def _ask(self, question: str) -> Steps[str | None]:
         require(isinstance(question, str) and question.strip(), "A question is text, and cannot be blank.")
         return questions.ask(self._session, question)
-
-    def _trace(self) -> Steps[list[Event]]:
-        return self._read_trace(list)
 
     def _explain(self) -> Steps[list[Finding]]:
         from toolsdk._trace.explain import explain

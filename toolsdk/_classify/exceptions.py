@@ -12,7 +12,7 @@ from toolsdk._errors import UsageError, near_match
 from toolsdk._results.codes import CODES
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, ResultError, changed, marked, marks
 
-LONGEST_CHAIN = 10
+_LONGEST_CHAIN = 10
 
 
 def from_exception(error: Exception, errors: Errors, *, reading: bool | None) -> AnyResult:
@@ -24,6 +24,14 @@ def from_exception(error: Exception, errors: Errors, *, reading: bool | None) ->
     result = _by_shape(error, reading)
     # The exception says why one step failed, and nothing about the steps before it.
     return changed(result, maybe_applied=True) if reading is False else result
+
+
+def with_causes(link: BaseException | None) -> Iterator[BaseException]:
+    """An exception, and those that it was raised `from`."""
+    for _ in range(_LONGEST_CHAIN):
+        if link is not None:
+            yield link
+            link = link.__cause__
 
 
 def _declared(error: Exception, errors: Errors) -> Error | None:
@@ -55,7 +63,7 @@ def _by_shape(error: Exception, reading: bool | None) -> AnyResult:
 
 
 def _chain(link: BaseException | None) -> Iterator[Exception]:
-    for _ in range(LONGEST_CHAIN):
+    for _ in range(_LONGEST_CHAIN):
         if not isinstance(link, Exception):
             return
         yield link

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from toolsdk._classify.clients import attribute, class_names, grpc_code, read_exception, response_of, sqlstate
-from toolsdk._classify.exceptions import LONGEST_CHAIN
+from toolsdk._classify.exceptions import with_causes
 from toolsdk._data.describe import describe
 from toolsdk._replies.statuses import is_refusal
 from toolsdk._results.variants import Error, changed, marked, marks
@@ -33,8 +33,7 @@ def refusals(error: Exception) -> Error | None:
     A 4xx other than 408, 409 and 499, a broken constraint, a refused recipient and a connection that never opened are
     refusals. After a timeout, a lost connection or any other exception, the outcome is still unknown.
     """
-    link: BaseException | None = error
-    for _ in range(LONGEST_CHAIN):
+    for link in with_causes(error):
         if not isinstance(link, Exception) or isinstance(link, ExceptionGroup) or _had_earlier_request(link):
             return None
         result = read_exception(link, reading=False)
@@ -44,7 +43,6 @@ def refusals(error: Exception) -> Error | None:
             return _vouched(result)
         if isinstance(result, Error) and (result.code == "timeout" or marks(result).origin is not None):
             return None  # This one reached the service, whatever led to it.
-        link = link.__cause__
     return None
 
 

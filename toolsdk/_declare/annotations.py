@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, NotRequired, Required, Union, get_ar
 from pydantic import BaseModel
 from typing_extensions import TypedDict, get_type_hints, is_typeddict
 
-from toolsdk._checks import require
+from toolsdk._checks import innermost, require
 from toolsdk._data.secrets import SECRET_TYPES
 from toolsdk._errors import UsageError, near_match
 from toolsdk._guards.base import ValueGuard, is_for_requires, value_guard_names
@@ -45,12 +45,6 @@ def resolved_signature(fn: Any) -> inspect.Signature:
     resolve = functools.partial(_resolve, module=module, local=_defining_locals(source))
     resolved = [each.replace(annotation=resolve(each.annotation)) for each in signature.parameters.values()]
     return signature.replace(parameters=resolved, return_annotation=resolve(signature.return_annotation))
-
-
-def innermost(fn: Any) -> Any:
-    while isinstance(fn, functools.partial):
-        fn = fn.func
-    return fn
 
 
 def or_any(annotation: Any) -> Any:

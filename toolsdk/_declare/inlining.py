@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 _PREFIX = "#/$defs/"
@@ -33,6 +34,14 @@ def inlined(schema: dict[str, Any]) -> dict[str, Any]:
         return dict(expand(without(schema, "$defs"), ()))
     except RecursionError:
         return schema
+
+
+def alternatives(node: Mapping[str, Any], root: Mapping[str, Any]) -> list[Any]:
+    """The schemas that this one takes in, by `$ref`, `allOf` and the like."""
+    found = [each for keyword in ("allOf", "anyOf", "oneOf") for each in node.get(keyword, ())]
+    if len(steps := node.get("$ref", "").split("/")) == 3 and steps[0] == "#":
+        found.append(root.get(steps[1], {}).get(steps[2]))
+    return found
 
 
 def without(node: dict[str, Any], keyword: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 from toolsdk._data.depth import MAX_DEPTH
 from toolsdk._data.plain import decoded, is_tame
 from toolsdk._data.spelling import spelling
+from toolsdk._declare.inlining import alternatives
 from toolsdk._declare.validators import Invalid, Problem, Validator
 
 _LEAVE_OUT = object()
@@ -48,15 +49,13 @@ def _is_field(steps: list[str | int], node: Any, root: dict[str, Any]) -> bool:
     """Whether these keys and indexes lead from `node` to a property that the schema names."""
     if not isinstance(node, dict):
         return False
-    alternatives = [each for keyword in ("anyOf", "oneOf", "allOf") for each in node.get(keyword, ())]
-    if len(reference := node.get("$ref", "").split("/")) == 3:
-        alternatives.append(root.get(reference[1], {}).get(reference[2]))
     step, *rest = steps
     named = node.get("properties", {})
     if not rest and step in named:
         return True
     inner = named.get(step) or node.get("items" if isinstance(step, int) else "additionalProperties")
-    return (bool(rest) and _is_field(rest, inner, root)) or any(_is_field(steps, each, root) for each in alternatives)
+    is_inside = bool(rest) and _is_field(rest, inner, root)
+    return is_inside or any(_is_field(steps, each, root) for each in alternatives(node, root))
 
 
 def _repair(problem: Problem, *, takes_text: bool) -> Any:

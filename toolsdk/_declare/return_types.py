@@ -11,11 +11,12 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import TypeAdapter
 
+from toolsdk._checks import innermost
 from toolsdk._data.digest import digest
 from toolsdk._data.frozen import thaw
 from toolsdk._data.objects import Record
 from toolsdk._data.plain import plain
-from toolsdk._declare.annotations import EMPTY, checkable, innermost, is_union
+from toolsdk._declare.annotations import EMPTY, checkable, is_union
 from toolsdk._declare.validators import LENIENT
 from toolsdk._results.variants import VARIANTS, Found, Result
 

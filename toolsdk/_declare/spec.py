@@ -13,8 +13,8 @@ from typing import Any, TypeAlias, final
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from toolsdk._checks import is_async, is_number, names, require, require_hook
-from toolsdk._declare.annotations import EMPTY, guards_in, innermost, missing_field, outer_guards, resolved_signature
+from toolsdk._checks import innermost, is_async, is_number, names, require, require_hook
+from toolsdk._declare.annotations import EMPTY, guards_in, missing_field, outer_guards, resolved_signature
 from toolsdk._declare.parameters import Parameters
 from toolsdk._declare.return_types import Returns, never_returns
 from toolsdk._declare.side_effects import Call, Effect, Hook, ReadOnly, Write

@@ -23,7 +23,7 @@ from toolsdk._data.pieces import is_large, pieces
 from toolsdk._data.plain import Plain
 from toolsdk._data.secrets import looks_secret
 from toolsdk._declare.annotations import EMPTY, checkable, field_annotations, or_any
-from toolsdk._declare.inlining import inlined, without
+from toolsdk._declare.inlining import alternatives, inlined, without
 from toolsdk._errors import UsageError
 
 MOST_PROBLEMS = 100_000
@@ -258,9 +258,7 @@ def _properties(part: Any, root: Mapping[str, Any], depth: int = 0) -> dict[str,
     """The arguments that a schema names, also through `$ref`, `allOf` and the like."""
     if not isinstance(part, Mapping) or depth > 5:
         return {}
-    inner = [each for keyword in ("allOf", "anyOf", "oneOf") for each in part.get(keyword, ())]
-    if len(steps := part.get("$ref", "").split("/")) == 3 and steps[0] == "#":
-        inner.append(root.get(steps[1], {}).get(steps[2]))
+    inner = alternatives(part, root)
     found = {name: entry for each in inner for name, entry in _properties(each, root, depth + 1).items()}
     return found | dict(part.get("properties", {}))
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from toolsdk._call.calls import Bound
-from toolsdk._classify.exceptions import from_exception
+from toolsdk._classify.exceptions import from_exception, with_causes
 from toolsdk._data.describe import describe
 from toolsdk._data.plain import decoded, plain, shorten
 from toolsdk._data.secrets import mask_text, scrub, sent_secrets
@@ -204,13 +204,10 @@ class HttpTry:
 
     def caused(self, error: BaseException | None) -> bool:
         """Whether the tool raised this try's exception or its response's, itself or with `from`."""
-        for _ in range(10):
-            if error is None:
-                break
-            if error is self.error or (self.response is not None and vars(error).get("response") is self.response):
-                return True
-            error = error.__cause__
-        return False
+        return any(
+            link is self.error or (self.response is not None and vars(link).get("response") is self.response)
+            for link in with_causes(error)
+        )
 
     def is_quoted_in(self, text: str) -> bool:
         content = getattr(self.response, "_content", None) or b""
