@@ -29,9 +29,10 @@ def from_exception(error: Exception, errors: Errors, *, reading: bool | None) ->
 def with_causes(link: BaseException | None) -> Iterator[BaseException]:
     """An exception, and those that it was raised `from`."""
     for _ in range(_LONGEST_CHAIN):
-        if link is not None:
-            yield link
-            link = link.__cause__
+        if link is None:
+            return
+        yield link
+        link = link.__cause__
 
 
 def _declared(error: Exception, errors: Errors) -> Error | None:

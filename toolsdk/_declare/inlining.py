@@ -37,7 +37,7 @@ def inlined(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def alternatives(node: Mapping[str, Any], root: Mapping[str, Any]) -> list[Any]:
-    """The schemas that this one takes in, by `$ref`, `allOf` and the like."""
+    """The schemas that `node` lists under `allOf`, `anyOf` or `oneOf`, and the one that its `$ref` points to."""
     found = [each for keyword in ("allOf", "anyOf", "oneOf") for each in node.get(keyword, ())]
     if len(steps := node.get("$ref", "").split("/")) == 3 and steps[0] == "#":
         found.append(root.get(steps[1], {}).get(steps[2]))
