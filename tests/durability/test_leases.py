@@ -3,11 +3,14 @@
 import asyncio
 import contextlib
 import gc
+import itertools
 import json
 import os
 import signal
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -18,6 +21,7 @@ from tests.durability.shop import (
     child,
     ending,
     eventually,
+    exit_code,
     join_abandoned_bodies,
     payment,
     processes,
@@ -26,6 +30,7 @@ from tests.durability.shop import (
     yes,
 )
 from toolsdk import Empty, Error, Found, Irreversible, Policy, Toolbox, UsageError, current_call, tool
+from toolsdk._attempts import frames, leftovers
 from toolsdk._ledger.leases import Keeper, is_held
 from toolsdk._ledger.ledger import Ledger
 from toolsdk._ledger.transaction import Tx
@@ -287,3 +292,33 @@ def test_a_person_may_settle_a_write_whose_leftover_task_never_ends(make_box, cl
     asyncio.run(main())
     join_abandoned_bodies()
     assert box.run("r").effects() == []
+
+
+def time_out_while_collections_end_threads(collects):
+    """Collecting an executor ends its threads. Here that happens at each point of the search in turn."""
+
+    def end_the_threads(phase, _):
+        is_searching = sys._getframe(1).f_globals["__name__"] in (leftovers.__name__, frames.__name__)
+        if phase == "start" and is_searching and next(seen) == point:
+            pool.shutdown()
+        litter.append([])  # With this, the very next allocation starts a collection.
+
+    async def pay(order: int) -> dict:
+        raise TimeoutError
+
+    box = Toolbox([tool(pay, effect=Irreversible())], policy=Policy(approve=yes), ledger=":memory:")
+    gc.enable() if collects else gc.disable()
+    for point in range(40):
+        seen, litter, pool = itertools.count(), [], ThreadPoolExecutor(1)
+        pool.submit(int).result()
+        gc.callbacks.append(end_the_threads)
+        gc.set_threshold(1, 10**6)
+        assert asyncio.run(box.run(str(point)).acall("pay", {"order": point})).code == "outcome_unknown"
+        gc.callbacks.remove(end_the_threads)
+        pool.shutdown()
+    assert gc.isenabled() == collects
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_a_garbage_collection_cannot_freeze_or_crash_the_search_for_threads_that_a_body_left(collects):
+    assert exit_code(time_out_while_collections_end_threads, collects) == 0

@@ -10,15 +10,14 @@ import asyncio
 import gc
 import inspect
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextvars import Context
 from functools import partial
-from types import FrameType
 from typing import Any
 
+from toolsdk._attempts.frames import variables_of
 from toolsdk._call.calls import SCOPE
 from toolsdk._call.progress import Attempt
 from toolsdk._drivers.bridge import Outcome, in_thread, loop_is_running
@@ -47,28 +46,17 @@ def _poll(has_ended: Callable[[], bool]) -> None:
 
 
 def _threads(attempt: Attempt) -> Iterator[Callable[[], bool]]:
-    """For each worker thread that is busy for this attempt, a way to tell that it no longer is."""
-    for thread in sys._current_frames().keys() - {threading.get_ident()}:
-        for frame in _frames_of(thread, "concurrent.futures.thread"):
-            work: Any = frame.f_locals.get("self")
-            if _is_left(work, attempt):
-                yield work.future.done
-        if not _anyio_is_done(thread, attempt):
-            yield partial(_anyio_is_done, thread, attempt)
+    """For the worker threads that are busy for this attempt, ways to tell that they no longer are."""
+    for variables in variables_of("concurrent.futures.thread._WorkItem."):
+        if _is_left(variables.get("self"), attempt):
+            yield variables["self"].future.done
+    if not _anyio_is_done(attempt):
+        yield partial(_anyio_is_done, attempt)
 
 
-def _frames_of(thread: int, package: str) -> Iterator[FrameType]:
-    frame = sys._current_frames().get(thread)
-    while frame is not None:
-        if frame.f_globals.get("__name__", "").startswith(package):
-            yield frame
-        frame = frame.f_back
-
-
-def _anyio_is_done(thread: int, attempt: Attempt) -> bool:
+def _anyio_is_done(attempt: Attempt) -> bool:
     """Any variable of any function may hold the context, since their names change between releases of anyio."""
-    variables = (value for frame in _frames_of(thread, "anyio.") for value in list(frame.f_locals.values()))
-    return not any(_is_within(value, attempt) for value in variables)
+    return not any(_is_within(value, attempt) for variables in variables_of("anyio.") for value in variables.values())
 
 
 def _is_left(work: Any, attempt: Attempt) -> bool:
