@@ -199,7 +199,8 @@ class Run:
     def _open(self, name: str, tool: BoundTool | None, given: Any, caller: Caller) -> RunCall:
         session = self._session
         if tool is not None:
-            return open_call(request_in(session, tool, limits.from_model(given), caller), session)
+            arguments = tool.spec.parameters.by_real_name(limits.from_model(given))
+            return open_call(request_in(session, tool, arguments, caller), session)
         names = ", ".join(session.tools) or "none"
         message = f"There is no tool {brief(name)}.{near_match(name, session.tools)} The tools are: {names}."
         stand_in = ToolSpec(lambda: None, {})

@@ -39,9 +39,11 @@ def inlined(schema: dict[str, Any]) -> dict[str, Any]:
 def alternatives(node: Mapping[str, Any], root: Mapping[str, Any]) -> list[Any]:
     """The schemas that `node` lists under `allOf`, `anyOf` or `oneOf`, and the one that its `$ref` points to."""
     found = [each for keyword in ("allOf", "anyOf", "oneOf") for each in node.get(keyword, ())]
-    if len(steps := node.get("$ref", "").split("/")) == 3 and steps[0] == "#":
-        found.append(root.get(steps[1], {}).get(steps[2]))
-    return found
+    start, *steps = node.get("$ref", "").split("/")
+    target: Any = root
+    for step in steps:
+        target = target.get(step) if isinstance(target, Mapping) else None
+    return [*found, target] if start == "#" and steps else found
 
 
 def without(node: dict[str, Any], keyword: str) -> dict[str, Any]:

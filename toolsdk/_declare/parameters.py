@@ -27,7 +27,18 @@ from toolsdk._declare.annotations import (
 )
 from toolsdk._declare.misreadings import can_misread, misreadings
 from toolsdk._declare.repairs import repaired
-from toolsdk._declare.validators import MOST_PROBLEMS, ByJsonSchema, ByModel, BySignature, Invalid, Problem, Validator
+from toolsdk._declare.stand_ins import with_real_names
+from toolsdk._declare.valid_json import valid_json
+from toolsdk._declare.validators import (
+    MOST_PROBLEMS,
+    ByJsonSchema,
+    ByModel,
+    BySignature,
+    Invalid,
+    Problem,
+    Validator,
+    named_arguments,
+)
 from toolsdk._errors import UsageError, near_match
 from toolsdk._guards.base import ValueGuard
 from toolsdk._guards.injected import Injected
@@ -118,6 +129,12 @@ class Parameters:
             return Error("invalid_arguments", f"{', '.join(sorted(twice))}: given both by position and by name.")
         return given | kwargs
 
+    def by_real_name(self, given: dict[str, Any] | Error) -> dict[str, Any] | Error:
+        """A model's arguments, of which some may have come under stand-ins."""
+        if not isinstance(given, dict) or given.keys() <= self.fields.keys():
+            return given
+        return with_real_names(given, {*self.fields, *self._properties})
+
     def validate(self, given: dict[str, Any]) -> dict[str, Any] | Error:
         if self._reserved and (taken := self._reserved & given.keys()):
             return Error("invalid_arguments", f"{', '.join(sorted(taken))}: set by the application. Leave it out.")
@@ -149,7 +166,7 @@ class Parameters:
         return functools.partial(fn, *positional, **keywords)
 
     def schema(self, descriptions: Mapping[str, str]) -> dict[str, Any]:
-        schema: dict[str, Any] = {"type": "object", "properties": {}} | self._validator.schema()
+        schema: dict[str, Any] = {"type": "object", "properties": {}} | valid_json(self._validator.schema())
         for name, entry in schema["properties"].items():
             notes = [each for each in getattr(self.fields.get(name), "metadata", ()) if isinstance(each, str)]
             if isinstance(entry, dict) and (description := descriptions.get(name) or " ".join(notes)):
@@ -187,7 +204,8 @@ class Parameters:
     @functools.cached_property
     def _properties(self) -> dict[str, Any]:
         try:
-            return self._validator.schema().get("properties") or {name: {} for name in self.fields}
+            schema = self._validator.schema()
+            return named_arguments(schema, schema) or {name: {} for name in self.fields}
         except Exception:  # An author's schema hook may raise, and a model's bad call must not.
             return {name: {} for name in self.fields}
 

@@ -141,7 +141,7 @@ class ByJsonSchema:
         self._is_open = is_open and schema.get("additionalProperties") is not False
         self.fields = {
             name: FieldInfo.from_annotated_attribute(object, _schema_default(name, entry, schema))
-            for name, entry in _properties(schema, schema).items()
+            for name, entry in named_arguments(schema, schema).items()
         }
         self._defaults = {name: default for name, default in defaults.items() if name in self.fields}
 
@@ -254,12 +254,12 @@ def aliases(field: FieldInfo) -> list[Any]:
     return [getattr(choice, "path", [choice])[0] for choice in choices if choice is not None]
 
 
-def _properties(part: Any, root: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
+def named_arguments(part: Any, root: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
     """The arguments that a schema names, also through `$ref`, `allOf` and the like."""
     if not isinstance(part, Mapping) or depth > 5:
         return {}
     inner = alternatives(part, root)
-    found = {name: entry for each in inner for name, entry in _properties(each, root, depth + 1).items()}
+    found = {name: entry for each in inner for name, entry in named_arguments(each, root, depth + 1).items()}
     return found | dict(part.get("properties", {}))
 
 
