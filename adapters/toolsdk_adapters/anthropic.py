@@ -7,6 +7,7 @@ from typing import Any
 
 from toolsdk import Error, Result, Run, Toolbox
 from toolsdk_adapters._runs import encoded_images, extra
+from toolsdk_adapters._schemas import provider_schemas
 from toolsdk_adapters._turns import ToolCall, aperform, fields, perform
 
 with extra("anthropic"):
@@ -21,7 +22,7 @@ def tools(box: Toolbox) -> list[ToolParam]:
     """The `tools=` of `client.messages.create`."""
     return [
         {"name": each["name"], "description": each["description"], "input_schema": each["parameters"]}
-        for each in box.schemas()
+        for each in provider_schemas(box)
     ]
 
 

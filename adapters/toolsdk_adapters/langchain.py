@@ -12,6 +12,7 @@ from pydantic import BaseModel, StrictBool
 from toolsdk import Decision, Error, Found, Result, Toolbox, UsageError
 from toolsdk.extend import one_try, recall, remember
 from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, question
+from toolsdk_adapters._schemas import provider_schemas
 
 with extra("langchain"):
     from langchain_core.messages import HumanMessage, ToolMessage
@@ -47,7 +48,7 @@ def tools(
     runs = Runs(box, run_id, facts, context, how=how)
     return [
         _Tool(name=s["name"], description=s["description"], args_schema=s["parameters"], effect=s["effect"], runs=runs)
-        for s in box.schemas()
+        for s in provider_schemas(box)
     ]
 
 

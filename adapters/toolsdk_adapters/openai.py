@@ -7,6 +7,7 @@ from typing import Any
 
 from toolsdk import Result, Run, Toolbox
 from toolsdk_adapters._runs import extra, image_urls
+from toolsdk_adapters._schemas import provider_schemas
 from toolsdk_adapters._turns import ToolCall, aperform, fields, perform
 
 with extra("openai"):
@@ -24,7 +25,7 @@ def chat_tools(box: Toolbox) -> list[ChatCompletionFunctionToolParam]:
             "type": "function",
             "function": {"name": each["name"], "description": each["description"], "parameters": each["parameters"]},
         }
-        for each in box.schemas()
+        for each in provider_schemas(box)
     ]
 
 
@@ -51,7 +52,7 @@ def responses_tools(box: Toolbox) -> list[FunctionToolParam]:
             parameters=each["parameters"],
             strict=False,
         )
-        for each in box.schemas()
+        for each in provider_schemas(box)
     ]
 
 

@@ -19,6 +19,7 @@ from toolsdk_adapters._runs import (
     setting,
     to_ask_again,
 )
+from toolsdk_adapters._schemas import provider_schemas
 
 with extra("openai-agents"):
     from agents import (
@@ -51,7 +52,7 @@ def tools(
     """
     runs = Runs(box, run_id, facts, context, how="give tools(box, run_id=...) an id")
     made: list[Tool] = []
-    for each in box.schemas():
+    for each in provider_schemas(box):
         bridge = _Bridge(runs, each["name"], reads=each["effect"] == "read_only")
         has_rules = box.policy.rules or setting(box, each["name"], "rules")
         may_ask = has_rules or each["effect"] in ("dry_runnable", "irreversible")

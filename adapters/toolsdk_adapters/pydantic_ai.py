@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 from toolsdk import Decision, Error, Found, Result, Run, Toolbox
 from toolsdk.extend import arecall, aremember, images, one_try
 from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, question, to_ask_again
+from toolsdk_adapters._schemas import provider_schemas
 
 with extra("pydantic-ai"):
     from pydantic_ai import ApprovalRequired, BinaryContent, RunContext, ToolDefinition, ToolFailed, ToolReturn
@@ -50,7 +51,7 @@ class _Pause(TypedDict):
 class _Toolset(AbstractToolset[Any]):
     def __init__(self, runs: Runs[RunContext[Any]]) -> None:
         self._runs, self._tools = runs, {}
-        for each in runs.box.schemas():
+        for each in provider_schemas(runs.box):
             reads = None if each["effect"] is None else each["effect"] == "read_only"
             definition = ToolDefinition(
                 name=each["name"],

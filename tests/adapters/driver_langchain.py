@@ -7,6 +7,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -41,7 +42,7 @@ def reads_in(messages):
 
 class CreateAgent(Driver):
     name = "langchain"
-    can = frozenset(CAPABILITIES)
+    can = frozenset(CAPABILITIES) - {"cut_off"}
     first = None
 
     def __init__(self, box, **options):
@@ -66,7 +67,9 @@ class CreateAgent(Driver):
         return await self._go(box, scripted([]), saver, Command(resume=answers), person)
 
     async def _go(self, box, model, saver, given, person):
-        graph = self.build(model, tools(box, **self.options), saver)
+        given_tools = tools(box, **self.options)
+        self.shown = {each.name: convert_to_openai_function(each)["parameters"] for each in given_tools}
+        graph = self.build(model, given_tools, saver)
         while True:
             state = await self.invoke(graph, given)
             messages, answers = state["messages"], {}

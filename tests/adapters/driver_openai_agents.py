@@ -21,7 +21,7 @@ def outputs(items):
 
 class OpenAIAgents(Driver):
     name = "openai_agents"
-    can = frozenset(CAPABILITIES) - {"flag", "edit"}
+    can = frozenset(CAPABILITIES) - {"flag", "edit", "cut_off"}
     first = None
 
     def __init__(self, box, **options):
@@ -30,6 +30,7 @@ class OpenAIAgents(Driver):
 
     async def turn(self, *steps, person=None):
         agent = self._agent(self.box, steps)
+        self.shown = {each.name: each.params_json_schema for each in agent.tools}
         result = await Runner.run(
             agent, [*self.history, {"role": "user", "content": "Go on."}], context={"id": self.id}, max_turns=30
         )

@@ -9,11 +9,13 @@ from tests.adapters.harness import CAPABILITIES, Driver, Read, as_lists
 from toolsdk_adapters.pydantic_ai import toolset
 
 
-def scripted(steps):
-    """A model that makes these steps, and then a last remark."""
+def scripted(steps, shown=None):
+    """A model that makes these steps, and then a last remark. It puts the schemas that it is given in `shown`."""
     steps = as_lists(steps)
 
     def respond(messages, info):
+        if shown is not None:
+            shown.update({each.name: each.parameters_json_schema for each in info.function_tools})
         calls = steps.pop(0) if steps else []
         parts = [ToolCallPart(each.name, each.json, each.id) for each in calls]
         return ModelResponse(parts or [TextPart("Done.")])
@@ -28,12 +30,12 @@ def reads_in(messages):
 
 class PydanticAI(Driver):
     name = "pydantic_ai"
-    can = frozenset(CAPABILITIES) - {"flag", "anonymous"}
+    can = frozenset(CAPABILITIES) - {"flag", "anonymous", "cut_off"}
     history = first = None
 
     async def turn(self, *steps, person=None):
-        self.id = getattr(self, "id", uuid.uuid4().hex)
-        return await self._go(self.box, scripted(steps), person, self.history, user_prompt="Go on.")
+        self.id, self.shown = getattr(self, "id", uuid.uuid4().hex), {}
+        return await self._go(self.box, scripted(steps, self.shown), person, self.history, user_prompt="Go on.")
 
     async def resubmit(self, box, person=None):
         history, answers = self.first

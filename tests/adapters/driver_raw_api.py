@@ -7,7 +7,7 @@ import httpx2
 from anthropic import AsyncAnthropic
 from openai import AsyncOpenAI
 
-from tests.adapters.harness import Driver, Read, as_lists
+from tests.adapters.harness import CutOff, Driver, Read, as_lists
 from toolsdk_adapters import anthropic, openai
 
 
@@ -19,13 +19,15 @@ def chat_reply(calls, finish_reason="stop"):
     return {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
 
 
-def responses_reply(calls):
+def responses_reply(calls, status="completed"):
     made = [
         {"type": "function_call", "id": f"fc_{each.id}", "call_id": each.id, "name": each.name}
         | {"arguments": each.json, "status": "completed"}
         for each in calls
     ]
-    return {"output": [{"type": "reasoning", "id": "rs_1", "summary": []}, *made]}
+    if made and status == "incomplete":
+        made[-1]["status"] = status
+    return {"status": status, "output": [{"type": "reasoning", "id": "rs_1", "summary": []}, *made]}
 
 
 def messages_reply(calls, stop_reason="tool_use"):
@@ -36,7 +38,7 @@ def messages_reply(calls, stop_reason="tool_use"):
 class RawApi(Driver):
     """The loop is the user's, so the run, and `progress()`, are theirs too."""
 
-    can = frozenset({"parallel", "reply", "cancel"})
+    can = frozenset({"parallel", "reply", "schema", "cut_off", "cancel"})
 
     async def __aenter__(self):
         self.run = self.box.run(uuid.uuid4().hex)
@@ -47,7 +49,10 @@ class RawApi(Driver):
 
         def model(request):
             requests.append(json.loads(request.content))
-            return httpx2.Response(200, json=self.reply(next(script)))
+            step = next(script)
+            return httpx2.Response(
+                200, json=self.reply(step, self.limit) if isinstance(step, CutOff) else self.reply(step)
+            )
 
         await self.run.aprogress()
         async with httpx2.AsyncClient(transport=httpx2.MockTransport(model)) as http:
@@ -55,6 +60,8 @@ class RawApi(Driver):
             history = [{"role": "user", "content": "Go."}]
             while await self.step(client, history):
                 pass
+        tools = [each.get("function", each) for each in requests[-1]["tools"]]
+        self.shown = {each["name"]: each.get("parameters") or each["input_schema"] for each in tools}
         ids, reads = zip(*self.reads(requests[-1]), strict=True) if steps else ((), ())
         assert list(ids) == [each.id for step in as_lists(steps) for each in step]
         return list(reads)
@@ -62,6 +69,7 @@ class RawApi(Driver):
 
 class Chat(RawApi):
     name, client, reply = "openai-chat", AsyncOpenAI, staticmethod(chat_reply)
+    limit = "length"
 
     async def step(self, client, history):
         reply = await client.chat.completions.create(model="m", messages=history, tools=openai.chat_tools(self.box))
@@ -75,6 +83,7 @@ class Chat(RawApi):
 
 class Responses(RawApi):
     name, client, reply = "openai-responses", AsyncOpenAI, staticmethod(responses_reply)
+    limit = "incomplete"
 
     async def step(self, client, history):
         reply = await client.responses.create(model="m", input=history, tools=openai.responses_tools(self.box))
@@ -89,6 +98,7 @@ class Responses(RawApi):
 
 class Messages(RawApi):
     name, client, reply = "anthropic", AsyncAnthropic, staticmethod(messages_reply)
+    limit = "max_tokens"
     can = RawApi.can | {"flag"}
 
     async def step(self, client, history):

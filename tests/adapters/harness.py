@@ -27,6 +27,8 @@ CAPABILITIES = {
     "anonymous": "There may be no id at all.",
     "parallel": "The reads of one step run at the same time, on the test's event loop or in threads.",
     "reply": "The adapter knows which calls the model made in one reply.",
+    "schema": "The adapter shows schemas to a model. After a turn, `shown` has each tool's, by its name.",
+    "cut_off": "The adapter sees how a reply ended, so a step may be a `CutOff`.",
     "cancel": "Cancelling the turn cancels an async tool's body.",
 }
 _ids = itertools.count(1)
@@ -47,6 +49,10 @@ class ToolCall:
 
 def call(name, /, **arguments):
     return ToolCall(name, arguments)
+
+
+class CutOff(list):
+    """A step whose reply met the token limit. Its last call parses, but the model may have had more to say."""
 
 
 @dataclass(frozen=True)

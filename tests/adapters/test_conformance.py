@@ -1,12 +1,15 @@
 """What must hold in every framework's real loop. Only the model is scripted."""
 
 import asyncio
+import json
+import math
+import re
 import threading
 from typing import Annotated
 
 import pytest
 
-from tests.adapters.harness import NO, YES, Answer, Person, ToolCall, call, drivers, in_loop
+from tests.adapters.harness import NO, YES, Answer, CutOff, Person, ToolCall, call, drivers, in_loop
 from toolsdk import (
     Decision,
     Error,
@@ -48,6 +51,13 @@ def guess() -> str:
     return LowConfidence("o1", 0.3, "a weak match")
 
 
+def odd_tool(effect):
+    """Its schema is one that MCP allows and providers refuse."""
+    properties = {name: {"type": "string"} for name in ("$top", "top", "@top")} | {"most": {"default": math.inf}}
+    schema = {"properties": properties, "anyOf": [{"required": ["$top"]}, {"required": ["top"]}]}
+    return tool(lambda **given: given, name="odd", parameters=schema, effect=effect)
+
+
 @drivers()
 @in_loop
 async def test_the_model_reads_exactly_the_rendering(driver, shop):
@@ -83,6 +93,29 @@ async def test_arguments_arrive_under_any_name(driver, shop):
     async with driver(shop.box(echo)) as agent:
         [read] = await agent.turn(call("echo", **given))
     assert read.data["value"] == list(given.values())
+
+
+@drivers("schema")
+@in_loop
+async def test_the_model_is_shown_a_schema_that_providers_accept_and_its_names_are_read_back(driver, shop):
+    box = shop.box(odd_tool(ReadOnly()))
+    async with driver(box) as agent:
+        await agent.turn()
+        shown = agent.shown["odd"]
+        assert not {"anyOf", "oneOf", "allOf"} & shown.keys() and "Infinity" not in json.dumps(shown)
+        assert all(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name) for name in shown["properties"])
+        reads = await agent.turn(ToolCall("odd", dict(zip(shown["properties"], "abc", strict=False))), call("odd"))
+    assert (reads[0].data["value"], reads[1].gist) == ({"$top": "a", "top": "b", "@top": "c"}, "invalid_arguments")
+
+
+@drivers("schema", "edit")
+@in_loop
+async def test_an_argument_with_a_stand_in_is_approved_and_edited_under_its_real_name(driver, shop):
+    person = Person(Answer(True, arguments={"$top": "b"}), YES)
+    async with driver(shop.box(odd_tool(Irreversible()))) as agent:
+        await agent.turn()
+        [read] = await agent.turn(ToolCall("odd", {next(iter(agent.shown["odd"]["properties"])): "a"}), person=person)
+    assert (read.data["value"], ["$top" in shown for shown in person.shown]) == ({"$top": "b"}, [True, True])
 
 
 @drivers()
@@ -125,6 +158,24 @@ async def test_an_approval_given_through_the_inbox_works(driver, shop):
         box.inbox.approve(item.id, by="finance")
         reads += await agent.turn(pay())
     assert (gists(reads), shop.charges) == (["approval_required", "found"], ["o1"])
+
+
+@drivers("cut_off")
+@in_loop
+async def test_a_call_that_was_cut_off_is_answered_and_runs_only_when_it_is_made_again(driver, shop):
+    async with driver(shop.box(approve=allow)) as agent:
+        reads = await agent.turn(CutOff([pay("o1")]), pay("o12"))
+    assert (gists(reads), shop.charges) == (["invalid_arguments", "found"], ["o12"])
+    assert "did not run" in reads[0].data["message"]
+
+
+@drivers("cut_off", "pause")
+@in_loop
+async def test_nobody_is_asked_about_a_call_that_was_cut_off(driver, shop):
+    box, person = shop.box(), Person(YES)
+    async with driver(box) as agent:
+        reads = await agent.turn(CutOff([pay()]), person=person)
+    assert (gists(reads), shop.charges, person.shown, box.inbox.pending()) == (["invalid_arguments"], [], [], [])
 
 
 # The framework's own pause
