@@ -17,7 +17,7 @@ EXPORTS = {
         LedgerError LowConfidence Policy ReadOnly Recovery Result ResultError Reversible Rollback Rule Run Scored
         Toolbox UsageError approve_at_terminal current_call refusals sniff tool""",
     "toolsdk.extend": """Exchange Reply ReplyRule add_reply_rule apending_approval arecall aremember classify
-        current_run images one_try only_reads pending_approval recall remember""",
+        current_run images keyed_digest one_try only_reads pending_approval recall remember""",
     "toolsdk.guards": "After Filled From Gate Injected Passed Pinned Stages Verdict",
     "toolsdk.planning": "Attempt Outcome Planner Situation Step aexecute execute ref",
     "toolsdk.testing": """Crash FakeClock ScriptedApprover acheck_at_most_once assert_result check_at_most_once

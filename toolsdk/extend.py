@@ -9,10 +9,13 @@ from typing import Any
 from toolsdk._box.run import Arguments, Run
 from toolsdk._box.toolbox import Toolbox
 from toolsdk._call.calls import REPLY, SCOPE
+from toolsdk._call.identity import Entry
 from toolsdk._call.session import in_run
 from toolsdk._data.digest import hashed
 from toolsdk._data.plain import Shown, plain
 from toolsdk._drivers.steps import Steps, adrive, drive
+from toolsdk._engine.opening import Misfit, with_identity
+from toolsdk._errors import UsageError
 from toolsdk._http.exchange import Exchange
 from toolsdk._ledger import memos
 from toolsdk._ledger.records import InboxItem
@@ -31,6 +34,7 @@ __all__ = [
     "classify",
     "current_run",
     "images",
+    "keyed_digest",
     "one_try",
     "only_reads",
     "pending_approval",
@@ -55,6 +59,22 @@ def only_reads(run: Run, name: str) -> bool:
     """Whether the run's tool of this name is `ReadOnly`, so that it may run beside other reads."""
     tools = run._session.tools
     return isinstance(name, str) and name in tools and tools[name].spec.reads
+
+
+def keyed_digest(run: Run, name: str, arguments: Arguments) -> str | None:
+    """Stands for a keyed write in any run: its key, its other arguments and its injected values.
+
+    None means that the call has no key, or a blank one. It raises `UsageError` for a call that could not run.
+    """
+    call = run._model_call(name, arguments, None)
+    if isinstance(call, Misfit):
+        raise UsageError(f"This call could not run. {call.refusal.result.render()}")
+    identity = with_identity(call).identity
+    if identity.key_slot is None:
+        return None
+    entries = {each: Entry._make(entry) for each, entry in identity.fingerprint.items() if each not in identity.ignored}
+    asked_for = {each: entry.chosen for each, entry in entries.items() if entry.how != "generated"}
+    return hashed([identity.key_slot, identity.credentials, asked_for])
 
 
 @contextmanager
