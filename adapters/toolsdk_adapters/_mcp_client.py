@@ -26,7 +26,7 @@ from toolsdk import (
     tool,
 )
 from toolsdk_adapters._mcp_replies import refusal, value_of
-from toolsdk_adapters._mcp_server import CALL_ID
+from toolsdk_adapters._mcp_runs import CALL_ID
 
 Effect: TypeAlias = ReadOnly | Reversible | DryRunnable | Irreversible
 RemoteTool: TypeAlias = Callable[..., Coroutine[Any, Any, Result[Any]]]
@@ -73,6 +73,7 @@ async def _listed(client: Client) -> list[types.Tool]:
 def _hinted(hints: types.ToolAnnotations | None) -> Effect:
     if hints and hints.read_only_hint:
         return ReadOnly()
+    # The hint says that the same arguments do nothing more, so a call whose reply was lost is safe to send again.
     return Irreversible(idempotent=bool(hints and hints.idempotent_hint))
 
 

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import math
-import time
-import uuid
-import weakref
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
+from mcp.shared.inbound import find_invalid_x_mcp_header
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolsdk import Error, Result, Run, Toolbox, UsageError
+from toolsdk import Error, Result, Toolbox, UsageError
 from toolsdk_adapters._mcp_forms import APPROVAL_FORM, approval_message, read_answer, shows_forms, tool_reply
-from toolsdk_adapters._runs import RunId, Runs, Values, digest, hears_user, setting
+from toolsdk_adapters._mcp_runs import ClientCall, Clients, Ctx, answered, question_key
+from toolsdk_adapters._runs import RunId, Runs, Values
 
-Ctx: TypeAlias = Context[Any, Any]
-RUN_ID, CALL_ID, MESSAGE_ID, EFFECT = (f"toolsdk/{key}" for key in ("run_id", "call_id", "message_id", "effect"))
-_LULL = 60.0  # Seconds. A model in a loop does not pause for this long, so the user has probably spoken.
+EFFECT = "toolsdk/effect"
 
 # `value` is left open. A view or a cut changes its shape, and a client raises on a mismatch after the tool has run.
 _OUTPUT = {
@@ -50,91 +47,57 @@ def server(
     """An `MCPServer` with the toolbox's tools. `settings` go to its constructor.
 
     `run_id`, `facts` and `context` are values, or functions of the request's `Context`. The default run is the one
-    that the request's metadata names, or else the connection's, or else the server's.
+    that the request's metadata names, or else the connection's. Over HTTP with no session, each call has its own.
     """
     runs = Runs(box, run_id, facts, context, how="make server(box, run_id=...) give an id for every request")
     return _Server(runs, name, **{"log_level": None} | settings)
 
 
-class _Call(NamedTuple):
-    run: Run
-    name: str
-    arguments: dict[str, Any]
-    id: str | None
-    is_blind: bool
-    """Nothing will say when the user speaks."""
-
-    def key(self, item_id: str) -> str:
-        """Names a question. An answer under it counts for that item and this call alone, in any process."""
-        return f"{item_id}.{digest([self.run.id, self.name, self.arguments])[:16]}"
-
-
 class _Server(MCPServer[Any]):
     def __init__(self, runs: Runs[Ctx], name: str, **settings: Any) -> None:
         super().__init__(name, **settings)
-        self._runs, self._shared_run = runs, f"mcp-{uuid.uuid4().hex}"
-        self._connection_runs: dict[int, str] = {}
-        self._refused_at: dict[str, float] = {}
-        self._listed = [
-            types.Tool(
-                name=each["name"],
-                description=each["description"],
-                input_schema=each["parameters"],
-                output_schema=_OUTPUT,
-                annotations=_hints(each["effect"], each["idempotent"]),
-                _meta={EFFECT: each["effect"] or "undeclared"},
-            )
-            for each in runs.box.schemas()
-        ]
+        self._runs, self._clients = runs, Clients(runs)
+        self._listed = {each["name"]: _listing(each) for each in runs.box.schemas()}
 
     async def list_tools(self) -> list[types.Tool]:
         added = await super().list_tools()
-        return [*self._listed, *(each for each in added if not self._is_ours(each.name))]
+        return [*self._listed.values(), *(each for each in added if each.name not in self._listed)]
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Ctx | None = None
     ) -> types.CallToolResult | types.InputRequiredResult:
-        if not self._is_ours(name) and any(each.name == name for each in await super().list_tools()):
+        if name not in self._listed and any(each.name == name for each in await super().list_tools()):
             return await super().call_tool(name, arguments, context)
         ctx = context or Context(mcp_server=self)
-        meta: dict[str, Any] = dict(context.request_context.meta or {}) if context else {}
-        own_id = self._default_run(context)
-        run = await self._runs.aopen(ctx, meta.get(RUN_ID) or own_id)
-        is_blind = run.id == own_id and not meta.get(MESSAGE_ID)
-        call = _Call(run, name, arguments, meta.get(CALL_ID), is_blind)
-        await self._hear_user(call, meta.get(MESSAGE_ID))
+        call = await self._clients.open(ctx, name, arguments)
+        if isinstance(call, Error):
+            return tool_reply(call)
+        await self._clients.hear_user(call)
         await self._take_answers(ctx, call)
         result = await self._make_with_approvals(context, call)
-        if isinstance(result, types.InputRequiredResult):
-            return result
-        if is_blind and isinstance(result, Error) and result.code in ("stopped", "denied"):
-            self._refused_at[run.id] = time.monotonic()  # Only the user's next message lifts these.
-        return tool_reply(result)
+        return result if isinstance(result, types.InputRequiredResult) else tool_reply(result)
 
-    async def _hear_user(self, call: _Call, message_id: object) -> None:
-        """Tell the run that the user has spoken, if the request says so or a lull suggests it."""
-        run = call.run
-        if message_id and hears_user(run):
-            await run.aprogress(str(message_id))
-        elif call.is_blind and time.monotonic() >= self._refused_at.get(run.id, math.inf) + _LULL:
-            del self._refused_at[run.id]
-            await run.aprogress()
+    def _tool_input_schema(self, name: str) -> dict[str, Any] | None:
+        """The SDK checks a request's `Mcp-Param-*` headers against this, and has no public way to supply it."""
+        return self._listed[name].input_schema if name in self._listed else super()._tool_input_schema(name)
 
-    async def _take_answers(self, ctx: Ctx, call: _Call) -> None:
+    async def _take_answers(self, ctx: Ctx, call: ClientCall) -> None:
         """On the newer protocol, a call comes again with the answers to its questions."""
-        for key, answer in (ctx.input_responses or {}).items():
-            item_id = key.partition(".")[0]
-            if key == call.key(item_id) and await self._may_answer(call.run, item_id):
-                await self._record(ctx, item_id, answer)
+        for item, answer in await answered(self._runs.box, ctx, call.name, call.arguments):
+            # A client can send answers unasked. They must not reach another run's items, or go round a hook.
+            if item.run_id == call.run.id and self._runs.pauses(call.run, item.tool or ""):
+                await self._record(ctx, item.id, answer)
 
-    async def _make_with_approvals(self, ctx: Ctx | None, call: _Call) -> Result[Any] | types.InputRequiredResult:
+    async def _make_with_approvals(self, ctx: Ctx | None, call: ClientCall) -> Result[Any] | types.InputRequiredResult:
         """Make the call, and again after each approval or denial that the client's user gives."""
         while True:
-            result = await self._make(ctx, call)
+            result = await call.run.acall(call.name, call.arguments, call_id=call.id)
+            await self._clients.note(call, result)
             item_id = self._runs.awaited(call.run, call.name, result)
             if item_id is None or ctx is None or not shows_forms(ctx.client_capabilities):
                 return result
-            key, message = call.key(item_id), approval_message(await self._runs.box.inbox.aget(item_id))
+            item = await self._runs.box.inbox.aget(item_id)
+            key, message = question_key(item, call.name, call.arguments), approval_message(item)
             if key in (ctx.input_responses or {}):  # It was asked, and the answer was neither yes nor no.
                 return result
             if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
@@ -147,35 +110,6 @@ class _Server(MCPServer[Any]):
             if not await self._record(ctx, item_id, answer):
                 return result
 
-    async def _make(self, ctx: Ctx | None, call: _Call) -> Result[Any]:
-        run, name, arguments, call_id, is_blind = call
-        if (refusal := self._runs.refusal(run, name)) is not None:
-            return refusal
-        result = await run.acall(name, arguments, call_id=call_id)
-        if is_blind and self._is_strangers_loop(ctx, run, name, result):
-            await run.aprogress()
-            return await run.acall(name, arguments, call_id=call_id)
-        return result
-
-    def _is_ours(self, name: str) -> bool:
-        return any(each.name == name for each in self._listed)
-
-    def _is_strangers_loop(self, ctx: Ctx | None, run: Run, name: str, result: Result[Any]) -> bool:
-        """Over HTTP the server's run holds the calls of many clients, and together they are no loop."""
-        is_crowded = run.id == self._shared_run and ctx is not None and ctx.request_context.request is not None
-        is_stopped = isinstance(result, Error) and result.code == "stopped"
-        return is_crowded and is_stopped and setting(self._runs.box, name, "max_calls") is None
-
-    def _default_run(self, ctx: Ctx | None) -> str:
-        # A session object lasts for one request. The handshake is the one public object that lasts for a connection.
-        if ctx is None or ctx.protocol_version in MODERN_PROTOCOL_VERSIONS or not (hello := ctx.session.client_params):
-            return self._shared_run
-        if id(hello) not in self._connection_runs:
-            self._connection_runs[id(hello)] = run_id = f"mcp-{uuid.uuid4().hex}"
-            weakref.finalize(hello, self._connection_runs.pop, id(hello))
-            weakref.finalize(hello, self._refused_at.pop, run_id, None)
-        return self._connection_runs[id(hello)]
-
     async def _record(self, ctx: Ctx, item_id: str, answer: object) -> bool:
         """Whether the answer was a yes or a no. A dismissed form is neither."""
         hello = ctx.session.client_params
@@ -185,18 +119,25 @@ class _Server(MCPServer[Any]):
         await self._runs.adecide(item_id, decision)
         return True
 
-    async def _may_answer(self, run: Run, item_id: str) -> bool:
-        """A client can send answers unasked. They must not reach another run's items, or go round a hook."""
-        try:
-            item = await self._runs.box.inbox.aget(item_id)
-        except UsageError:
-            return False
-        return item.run_id == run.id and self._runs.pauses(run, item.tool or "")
+
+def _listing(schema: Mapping[str, Any]) -> types.Tool:
+    name, effect = schema["name"], schema["effect"]
+    if problem := find_invalid_x_mcp_header(schema["parameters"]):
+        raise UsageError(f"Clients would drop the tool {name!r}. Correct or remove its x-mcp-header: {problem}.")
+    return types.Tool(
+        name=name,
+        description=schema["description"],
+        input_schema=schema["parameters"],
+        output_schema=_OUTPUT,
+        annotations=_hints(effect),
+        _meta={EFFECT: effect or "undeclared"},
+    )
 
 
-def _hints(effect: str | None, idempotent: bool) -> types.ToolAnnotations:
+def _hints(effect: str | None) -> types.ToolAnnotations:
     if effect == "read_only":
         return types.ToolAnnotations(read_only_hint=True, destructive_hint=False, idempotent_hint=True)
     # MCP's "not destructive" means that it only adds, which no effect says: a deletion can be reversible.
     destructive = True if effect in ("dry_runnable", "irreversible") else None
-    return types.ToolAnnotations(read_only_hint=False, destructive_hint=destructive, idempotent_hint=idempotent)
+    # MCP's "idempotent" means that a second call does nothing more. Ours means only that one call may be sent again.
+    return types.ToolAnnotations(read_only_hint=False, destructive_hint=destructive, idempotent_hint=False)

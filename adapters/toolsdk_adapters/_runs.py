@@ -71,13 +71,7 @@ class Runs(Generic[C]):
         """The result of a write that has no stable run. Check it before each call."""
         if is_stable(run) or name not in self._writes:
             return None
-        message = (
-            f"{name} did not run: it writes, and without a stable run id a repeat would go unnoticed. "
-            f"For the developer: {self._how}, or call the agent inside `with box.run(id):`."
-        )
-        logging.getLogger("toolsdk").warning("%s", message)
-        advice = "Tell the user that this cannot be done until the application is fixed. Do not try again."
-        return Error("precondition_failed", message, recovery=Recovery(tier="ask_human", advice=advice))
+        return no_run_id(name, f"{self._how}, or call the agent inside `with box.run(id):`")
 
     def pauses(self, run: Run, name: str) -> bool:
         """Whether the framework asks for this tool's approvals. It does unless an `approve` hook does."""
@@ -85,9 +79,7 @@ class Runs(Generic[C]):
 
     def awaited(self, run: Run, name: str, result: Result[Any]) -> str | None:
         """The id of the inbox item to pause on, if the result waits for one and the framework is to ask."""
-        if not (isinstance(result, Error) and result.code == "approval_required" and result.recovery):
-            return None
-        return result.recovery.inbox_id if self.pauses(run, name) else None
+        return approval_id(result) if self.pauses(run, name) else None
 
     def decide(self, item_id: str, decision: Decision) -> None:
         """Answer the item that the person saw. If it no longer waits, the call that follows gives what stands."""
@@ -113,6 +105,24 @@ class Runs(Generic[C]):
         if context := _given(self._context, ctx):
             run = self.box.run(run.id, context={**run.context, **context}, dry_run=run.dry_run)
         return run, _given(self._facts, ctx)
+
+
+def approval_id(result: Result[Any]) -> str | None:
+    """The id of the inbox item that the result waits for, if it waits for an approval."""
+    if isinstance(result, Error) and result.code == "approval_required" and result.recovery:
+        return result.recovery.inbox_id
+    return None
+
+
+def no_run_id(name: str, fix: str) -> Error:
+    """The result of a write that is refused for want of a run. It is also logged, since only a developer can help."""
+    message = (
+        f"{name} did not run: it writes, and without a stable run id a repeat would go unnoticed. "
+        f"For the developer: {fix}."
+    )
+    logging.getLogger("toolsdk").warning("%s", message)
+    advice = "Tell the user that this cannot be done until the application is fixed. Do not try again."
+    return Error("precondition_failed", message, recovery=Recovery(tier="ask_human", advice=advice))
 
 
 def setting(box: Toolbox, name: str, field: str) -> Any:

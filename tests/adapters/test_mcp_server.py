@@ -1,19 +1,16 @@
 """What is particular to our MCP server, under the official client. The conformance suite has the rest."""
 
-import contextlib
 import json
-import socket
 import sys
-import threading
 from typing import Annotated
 
 import pytest
 
 pytest.importorskip("mcp")
 
-import uvicorn
 from mcp import Client, StdioServerParameters, types
 from mcp.server import MCPServer
+from pydantic import BaseModel
 
 from toolsdk import (
     DryRunnable,
@@ -89,7 +86,7 @@ async def test_annotations_follow_the_effects(mode, pay):
         "pay": (False, True, False, "dry_runnable"),
         "read": (True, False, True, "read_only"),
         "hold": (False, None, False, "reversible"),
-        "send": (False, True, True, "irreversible"),
+        "send": (False, True, False, "irreversible"),
         "other": (False, None, False, "undeclared"),
     }
 
@@ -114,34 +111,32 @@ async def test_every_result_passes_the_clients_check_of_the_output_schema(mode, 
     assert reply.structured_content == json.loads(reply.content[0].text)
 
 
-@contextlib.contextmanager
-def over_http(app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        web = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
-        thread = threading.Thread(target=web.run, args=[[listener]])
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-        finally:
-            web.should_exit = True
-            thread.join()
-
-
-@pytest.mark.parametrize("transport", ["memory", "http"])
 @pytest.mark.parametrize(("mode", "second_client"), [("legacy", "found"), ("auto", "replayed")])
-async def test_a_run_is_the_connections_or_else_the_servers(transport, mode, second_client, pay):
+async def test_without_http_a_run_is_the_connections_or_else_one_for_the_process(mode, second_client, pay):
     served, seen = server(toolbox(pay)), []
-    with over_http(served.streamable_http_app()) if transport == "http" else contextlib.nullcontext(served) as target:
-        for _ in range(2):
-            async with Client(target, mode=mode, elicitation_callback=answering(YES)) as client:
-                seen += [gist(await client.call_tool("pay", ORDER)) for _ in range(2)]
+    for _ in range(2):
+        async with Client(served, mode=mode, elicitation_callback=answering(YES)) as client:
+            seen += [gist(await client.call_tool("pay", ORDER)) for _ in range(2)]
     assert seen == ["found", "replayed", second_client, "replayed"]
 
 
-async def test_stateless_http_shares_the_servers_run_among_older_clients(pay, charges):
-    with over_http(server(toolbox(pay, approve=lambda item: True)).streamable_http_app(stateless_http=True)) as url:
-        async with Client(url, mode="legacy") as client:
-            assert [gist(await client.call_tool("pay", ORDER)) for _ in range(2)] == ["found", "replayed"]
+async def test_code_can_call_the_server_with_no_request(pay):
+    served = server(toolbox(pay, approve=lambda item: True))
+    assert [gist(await served.call_tool("pay", ORDER)) for _ in range(2)] == ["found", "replayed"]
+
+
+@both
+async def test_a_listing_is_valid_json_with_an_object_at_the_top_of_each_schema(mode):
+    class Filter(BaseModel):
+        max_price: float = float("inf")
+
+    def search(where: Filter, most: float = float("inf")) -> list:
+        return []
+
+    untyped = tool(lambda **given: given, name="untyped", parameters={"properties": {"a": {"type": "string"}}})
+    async with Client(server(toolbox(tool(search), untyped)), mode=mode) as client:
+        schemas = [each.input_schema for each in (await client.list_tools()).tools]
+    assert [each["type"] for each in json.loads(json.dumps(schemas, allow_nan=False))] == ["object"] * 2
 
 
 @both
@@ -250,16 +245,6 @@ def weather(city: str) -> str:
     return "sunny"
 
 
-@pytest.mark.parametrize(("policy", "answered"), [({}, 12), ({"max_calls": 2}, 2)])
-async def test_clients_that_ask_the_same_do_not_stop_the_shared_run(policy, answered):
-    seen = []
-    with over_http(server(toolbox(weather, **policy)).streamable_http_app()) as url:
-        for _ in range(12):
-            async with Client(url) as client:
-                seen.append(gist(await client.call_tool("weather", {"city": "Paris"})))
-    assert seen == ["found"] * answered + ["stopped"] * (12 - answered)
-
-
 @both
 async def test_a_lull_after_a_refusal_counts_as_the_user_speaking(mode, pay, charges, monkeypatch):
     answers = [types.ElicitResult(action="decline"), YES]
@@ -271,6 +256,6 @@ async def test_a_lull_after_a_refusal_counts_as_the_user_speaking(mode, pay, cha
         for name, arguments, refusal in (("pay", ORDER, "denied"), ("weather", {"city": "Paris"}, "stopped")):
             assert [gist(await client.call_tool(name, arguments)) for _ in range(4)][-1] == refusal
             with monkeypatch.context() as later:
-                later.setattr("toolsdk_adapters._mcp_server._LULL", 0)
+                later.setattr("toolsdk_adapters._mcp_runs._LULL", 0)
                 assert gist(await client.call_tool(name, arguments)) == "found"
     assert charges == ["A"]
