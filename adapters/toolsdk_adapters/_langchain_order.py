@@ -124,7 +124,7 @@ def place_of(runtime: ToolRuntime[Any, Any], name: str, arguments: Any, readers:
     info = runtime.execution_info
     if info is None:
         return Place(Line(uuid.uuid4().hex, {}), 0, readers[name], None)
-    calls = _open_calls(runtime.state, runtime.tool_call_id)
+    _, calls = reply_with(runtime.state, runtime.tool_call_id)
     expected = tuple((at, readers[call["name"]]) for at, call in enumerate(calls) if call["name"] in readers)
     # A model may give one id to several calls, and middleware may have changed the arguments.
     same_id = [at for at, call in enumerate(calls) if call["id"] == runtime.tool_call_id]
@@ -142,8 +142,8 @@ def _line(reply_id: str, expected: tuple[tuple[int, bool], ...]) -> Line:
     return Line(reply_id, dict(expected))
 
 
-def _open_calls(state: Any, call_id: str | None) -> list[ToolCall]:
-    """The unanswered calls of the reply that has this one, under whichever key the state keeps its messages."""
+def reply_with(state: Any, call_id: str | None) -> tuple[AIMessage | None, list[ToolCall]]:
+    """The reply that has this call, and its unanswered calls, under whichever key the state keeps its messages."""
     values = state.values() if isinstance(state, Mapping) else getattr(state, "__dict__", {"": state}).values()
     for messages in (each for each in values if isinstance(each, list)):
         answered = set()
@@ -153,6 +153,6 @@ def _open_calls(state: Any, call_id: str | None) -> list[ToolCall]:
             elif isinstance(message, AIMessage):
                 calls = [call for call in message.tool_calls if call["id"] not in answered]
                 if any(call["id"] == call_id for call in calls):
-                    return [call for at, call in enumerate(calls) if call not in calls[:at]]
+                    return message, [call for at, call in enumerate(calls) if call not in calls[:at]]
                 break
-    return []
+    return None, []

@@ -10,22 +10,19 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from toolsdk import Error, Recovery, Result, Run, UsageError
+from toolsdk import Error, Result, Run, UsageError
 from toolsdk.extend import one_try, only_reads
-
-# Half a call can still be valid, with its last arguments missing.
-_CUT_OFF = Error(
-    "invalid_arguments",
-    "The reply ended before this call was complete, so it did not run.",
-    recovery=Recovery(tier="retry_step", advice="Make the call again, by itself."),
-)
+from toolsdk_adapters._endings import UNFINISHED
 
 
 class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: Any
-    is_whole: bool = True
+    refusal: Error | None
+    """Its result, if it must not run."""
+    caller: Any = None
+    """The program that made it, which OpenAI wants named in its output."""
 
 
 def fields(reply: object, key: str, what: str) -> Mapping[str, Any]:
@@ -36,21 +33,30 @@ def fields(reply: object, key: str, what: str) -> Mapping[str, Any]:
     return data
 
 
-def perform(run: Run, calls: list[ToolCall]) -> list[tuple[str, Result[Any]]]:
-    def one(call: ToolCall) -> tuple[str, Result[Any]]:
-        return call.id, run.call(call.name, call.arguments, call_id=call.id) if call.is_whole else _CUT_OFF
+def ending_of(data: Mapping[str, Any], key: str) -> object:
+    """The API leaves it null until a stream is finished. A dict that was written by hand may not have it at all."""
+    return (data[key] or UNFINISHED) if key in data else None
+
+
+def perform(run: Run, calls: list[ToolCall]) -> list[tuple[ToolCall, Result[Any]]]:
+    def one(call: ToolCall) -> tuple[ToolCall, Result[Any]]:
+        if call.refusal is not None:
+            return call, call.refusal
+        return call, run.call(call.name, call.arguments, call_id=call.id)
 
     _require_run(run)
     with one_try(uuid.uuid4().hex):
         return [one(call) for call in calls]
 
 
-async def aperform(run: Run, calls: list[ToolCall]) -> list[tuple[str, Result[Any]]]:
-    async def one(call: ToolCall) -> tuple[str, Result[Any]]:
-        return call.id, await run.acall(call.name, call.arguments, call_id=call.id) if call.is_whole else _CUT_OFF
+async def aperform(run: Run, calls: list[ToolCall]) -> list[tuple[ToolCall, Result[Any]]]:
+    async def one(call: ToolCall) -> tuple[ToolCall, Result[Any]]:
+        if call.refusal is not None:
+            return call, call.refusal
+        return call, await run.acall(call.name, call.arguments, call_id=call.id)
 
     _require_run(run)
-    outcomes: list[tuple[str, Result[Any]]] = []
+    outcomes: list[tuple[ToolCall, Result[Any]]] = []
     with one_try(uuid.uuid4().hex):
         for are_reads, neighbours in groupby(calls, lambda call: only_reads(run, call.name)):
             if are_reads:

@@ -6,16 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolsdk import Error, Result, Run, Toolbox
+from toolsdk_adapters._endings import cut_off
 from toolsdk_adapters._runs import encoded_images, extra
 from toolsdk_adapters._schemas import provider_schemas
-from toolsdk_adapters._turns import ToolCall, aperform, fields, perform
+from toolsdk_adapters._turns import ToolCall, aperform, ending_of, fields, perform
 
 with extra("anthropic"):
     from anthropic.types import Message, MessageParam, ToolParam, ToolResultBlockParam
 
 __all__ = ["aresults", "results", "tools"]
-
-_ENDED_EARLY = ("max_tokens", "model_context_window_exceeded", "refusal", "schema_enforcement_failed")
 
 
 def tools(box: Toolbox) -> list[ToolParam]:
@@ -40,11 +39,13 @@ def _calls(message: object) -> list[ToolCall]:
     data = fields(message, "content", "the whole Message")
     content = [] if isinstance(data["content"], str) else data["content"] or []
     blocks = [fields(each, "type", "a content block") for each in content]
-    cut = blocks[-1] if blocks and data.get("stop_reason") in _ENDED_EARLY else None
+    # A fallback block marks where a model that declined gave way to another. Its calls get no result at all.
+    start = max((at for at, each in enumerate(blocks) if each["type"] == "fallback"), default=0)
+    ending = ending_of(data, "stop_reason")
     return [
-        ToolCall(each["id"], each["name"], each.get("input"), each is not cut)
-        for each in blocks
-        if each["type"] == "tool_use"
+        ToolCall(each["id"], each["name"], each.get("input"), cut_off(ending, is_last=each is blocks[-1]))
+        for each in blocks[start:]
+        if each["type"] == "tool_use" and not each.get("toolset_name")
     ]
 
 
@@ -54,9 +55,14 @@ def _content(result: Result[Any]) -> Any:
     return [{"type": "text", "text": result.render()}, *blocks] if blocks else result.render()
 
 
-def _messages(outcomes: list[tuple[str, Result[Any]]]) -> list[MessageParam]:
+def _messages(outcomes: list[tuple[ToolCall, Result[Any]]]) -> list[MessageParam]:
     blocks: list[ToolResultBlockParam] = [
-        {"type": "tool_result", "tool_use_id": id, "content": _content(result), "is_error": isinstance(result, Error)}
-        for id, result in outcomes
+        {
+            "type": "tool_result",
+            "tool_use_id": call.id,
+            "content": _content(result),
+            "is_error": isinstance(result, Error),
+        }
+        for call, result in outcomes
     ]
     return [{"role": "user", "content": blocks}] if blocks else []

@@ -22,8 +22,9 @@ with extra("langchain"):
     from langgraph.prebuilt import ToolRuntime
     from langgraph.types import Command, interrupt
 
+    from toolsdk_adapters._langchain_ending import refusal_of
     from toolsdk_adapters._langchain_kept import Kept, Note
-    from toolsdk_adapters._langchain_order import Place, place_of
+    from toolsdk_adapters._langchain_order import Place, place_of, reply_with
     from toolsdk_adapters._langchain_reply import answering, command_from_json, command_to_json, content, returned
     from toolsdk_adapters._langchain_wrap import wrap
 
@@ -164,7 +165,10 @@ class _Call:
             self.run.progress(message_id)
         self.note = f"langgraph {self.step} {call_id} {tool.name} {digest(self.arguments)}"
         self.earlier = (self.step and recall(self.run, self.note)) or {}
-        if (refusal := self.runs.refusal(self.run, tool.name)) is not None:
+        made_in, _ = reply_with(runtime.state, call_id)
+        if made_in is not None and (refusal := refusal_of(made_in, tool.name, call_id)) is not None:
+            self._finish(refusal.render(), "error", None)
+        elif (refusal := self.runs.refusal(self.run, tool.name)) is not None:
             self.take(refusal)
         elif self.step and "text" in self.earlier:
             kept.add_stored(self._as_note(self.step, self.earlier))

@@ -8,6 +8,7 @@ from typing import Any
 from toolsdk import Decision, InboxItem, Run, Toolbox
 from toolsdk.extend import apending_approval, arecall, aremember, one_try, recall
 from toolsdk_adapters import _runs
+from toolsdk_adapters._endings import UNFINISHED, cut_off
 from toolsdk_adapters._runs import (
     RunId,
     Runs,
@@ -53,7 +54,8 @@ def tools(
     runs = Runs(box, run_id, facts, context, how="give tools(box, run_id=...) an id")
     made: list[Tool] = []
     for each in provider_schemas(box):
-        bridge = _Bridge(runs, each["name"], reads=each["effect"] == "read_only")
+        takes_arguments = bool(each["parameters"]["properties"])
+        bridge = _Bridge(runs, each["name"], reads=each["effect"] == "read_only", takes_arguments=takes_arguments)
         has_rules = box.policy.rules or setting(box, each["name"], "rules")
         may_ask = has_rules or each["effect"] in ("dry_runnable", "irreversible")
         # The framework pauses by itself on arguments that it cannot parse, for every tool that has a predicate.
@@ -106,8 +108,8 @@ def reject(
 
 
 class _Bridge:
-    def __init__(self, runs: Runs[Context], name: str, *, reads: bool) -> None:
-        self._runs, self._name, self._reads = runs, name, reads
+    def __init__(self, runs: Runs[Context], name: str, *, reads: bool, takes_arguments: bool) -> None:
+        self._runs, self._name, self._reads, self._takes_arguments = runs, name, reads, takes_arguments
 
     async def wait_for_turn(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
         await take_turn(data.context, data.context.tool_call_id, reads=self._reads)
@@ -129,6 +131,8 @@ class _Bridge:
         return True
 
     async def invoke(self, ctx: ToolContext[Any], arguments: str) -> str | list[ToolOutputText | ToolOutputImage]:
+        if (refusal := cut_off(self._ending(ctx, arguments), is_last=True)) is not None:
+            return refusal.render()
         run, call_id = await self._open(ctx), ctx.tool_call_id
         if (refusal := self._runs.refusal(run, self._name)) is not None:
             return refusal.render()
@@ -141,6 +145,14 @@ class _Bridge:
         text = (to_ask_again(result) if is_new_question else result).render()
         pictures = [ToolOutputImage(image_url=url) for url in image_urls(result)]
         return [ToolOutputText(text=text), *pictures] if pictures else text
+
+    def _ending(self, ctx: ToolContext[Any], arguments: str) -> str | None:
+        """The framework drops a chat completion's finish reason. Half a JSON text is refused in any case, but a call
+        that was cut off just after its name has none, and would write with its defaults.
+        """
+        if self._takes_arguments and not self._reads and not arguments.strip():
+            return UNFINISHED
+        return None if ctx.tool_call is None else ctx.tool_call.status
 
     async def _open(self, ctx: Context) -> Run:
         run = await self._runs.aopen(ctx)

@@ -10,6 +10,8 @@ from typing import Any, TypedDict
 
 from toolsdk import Decision, Error, Found, Result, Run, Toolbox
 from toolsdk.extend import arecall, aremember, images, one_try
+from toolsdk_adapters._endings import UNFINISHED, cut_off
+from toolsdk_adapters._namespaces import misrouted
 from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, question, to_ask_again
 from toolsdk_adapters._schemas import provider_schemas
 
@@ -90,6 +92,8 @@ class _Toolset(AbstractToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
+        if (refusal := _refusal_of(_response(ctx)[1], ctx.tool_call_id)) is not None:
+            return _reply(ctx, refusal)
         run, call_id = await self._runs.aopen(ctx, ctx.conversation_id), ctx.tool_call_id or ""
         if (refusal := self._runs.refusal(run, name)) is not None:
             return _reply(ctx, refusal)
@@ -161,6 +165,20 @@ def _user_prompt(ctx: RunContext[Any], parts: Sequence[Any], *, beside_returns: 
     """The user's last prompt among these parts. A tool's files also travel as a prompt, beside its return."""
     prompts = (part for part in reversed(parts) if isinstance(part, UserPromptPart))
     return next((part for part in prompts if not beside_returns or part.content == ctx.prompt), None)
+
+
+def _refusal_of(response: ModelResponse, call_id: str | None) -> Error | None:
+    """The result of a call that the model did not finish, or did not mean for this toolset."""
+    call = next((each for each in reversed(response.tool_calls) if each.tool_call_id == call_id), None)
+    if call is None:  # Another tool's code has made it.
+        return None
+    if (error := misrouted(call.tool_name, (call.provider_details or {}).get("namespace"))) is not None:
+        return error
+    if response.state != "complete":
+        return cut_off(UNFINISHED, is_last=True)
+    # The framework leaves out an ending that it has no word for, and keeps the provider's own in the details.
+    ending = response.finish_reason or (response.provider_details or {}).get("finish_reason")
+    return cut_off(ending, is_last=call is response.tool_calls[-1])
 
 
 def _reply(ctx: RunContext[Any], result: Result[Any]) -> Any:

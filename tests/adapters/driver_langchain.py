@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, RetryPolicy
 
-from tests.adapters.harness import CAPABILITIES, Driver, Read, as_lists
+from tests.adapters.harness import CAPABILITIES, CutOff, Driver, Read, as_lists
 from toolsdk_adapters.langchain import tools
 
 
@@ -22,10 +22,15 @@ class Scripted(GenericFakeChatModel):
         return self
 
 
+def reply(step):
+    calls = [{"name": each.name, "args": each.arguments, "id": each.id} for each in step]
+    ending = "length" if isinstance(step, CutOff) else "tool_calls"
+    return AIMessage("", tool_calls=calls, response_metadata={"finish_reason": ending})
+
+
 def scripted(steps):
     """A model that makes these steps, and then a last remark."""
-    calls = ([{"name": each.name, "args": each.arguments, "id": each.id} for each in step] for step in as_lists(steps))
-    return Scripted(messages=iter([*(AIMessage("", tool_calls=each) for each in calls), AIMessage("Done.")]))
+    return Scripted(messages=iter([*map(reply, as_lists(steps)), AIMessage("Done.")]))
 
 
 def plain_graph(model, tools, saver):
@@ -42,7 +47,7 @@ def reads_in(messages):
 
 class CreateAgent(Driver):
     name = "langchain"
-    can = frozenset(CAPABILITIES) - {"cut_off"}
+    can = frozenset(CAPABILITIES)
     first = None
 
     def __init__(self, box, **options):

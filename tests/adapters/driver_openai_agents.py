@@ -4,7 +4,7 @@ import uuid
 from agents import Agent, Runner, RunState
 from agents.testing import ScriptedModel, assistant_message, function_call
 
-from tests.adapters.harness import CAPABILITIES, Driver, Read, ToolCall, as_lists
+from tests.adapters.harness import CAPABILITIES, CutOff, Driver, Read, ToolCall, as_lists
 from toolsdk.extend import current_run
 from toolsdk_adapters.openai_agents import question, reject, tools
 
@@ -12,6 +12,9 @@ from toolsdk_adapters.openai_agents import question, reject, tools
 def scripted(steps):
     """A model that makes these steps, and then a last remark."""
     made = [[function_call(each.name, each.json, call_id=each.id) for each in step] for step in as_lists(steps)]
+    for step, items in zip(as_lists(steps), made, strict=True):
+        if isinstance(step, CutOff):
+            items[-1].status = "incomplete"
     return ScriptedModel([*made, [assistant_message("Done.")]])
 
 
@@ -21,7 +24,8 @@ def outputs(items):
 
 class OpenAIAgents(Driver):
     name = "openai_agents"
-    can = frozenset(CAPABILITIES) - {"flag", "edit", "cut_off"}
+    can = frozenset(CAPABILITIES) - {"flag", "edit"}
+    asks_before_it_sees_the_call = True
     first = None
 
     def __init__(self, box, **options):

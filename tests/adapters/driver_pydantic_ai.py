@@ -5,7 +5,7 @@ from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ToolAp
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 
-from tests.adapters.harness import CAPABILITIES, Driver, Read, as_lists
+from tests.adapters.harness import CAPABILITIES, CutOff, Driver, Read, as_lists
 from toolsdk_adapters.pydantic_ai import toolset
 
 
@@ -18,7 +18,9 @@ def scripted(steps, shown=None):
             shown.update({each.name: each.parameters_json_schema for each in info.function_tools})
         calls = steps.pop(0) if steps else []
         parts = [ToolCallPart(each.name, each.json, each.id) for each in calls]
-        return ModelResponse(parts or [TextPart("Done.")])
+        return ModelResponse(
+            parts or [TextPart("Done.")], finish_reason="length" if isinstance(calls, CutOff) else "stop"
+        )
 
     return FunctionModel(respond)
 
@@ -30,7 +32,7 @@ def reads_in(messages):
 
 class PydanticAI(Driver):
     name = "pydantic_ai"
-    can = frozenset(CAPABILITIES) - {"flag", "anonymous", "cut_off"}
+    can = frozenset(CAPABILITIES) - {"flag", "anonymous"}
     history = first = None
 
     async def turn(self, *steps, person=None):

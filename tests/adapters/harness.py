@@ -106,6 +106,8 @@ class Driver:
 
     name: str
     can: frozenset[str] = frozenset()
+    asks_before_it_sees_the_call = False
+    """The framework pauses before the adapter can tell that a call was cut off."""
 
     def __init__(self, box, *, anonymous=False, **options):
         self.box, self.anonymous, self.options = box, anonymous, options

@@ -20,6 +20,7 @@ from toolsdk import (
     Reversible,
     Rule,
     Toolbox,
+    UsageError,
     current_call,
     tool,
 )
@@ -171,11 +172,54 @@ async def test_a_call_that_was_cut_off_is_answered_and_runs_only_when_it_is_made
 
 @drivers("cut_off", "pause")
 @in_loop
-async def test_nobody_is_asked_about_a_call_that_was_cut_off(driver, shop):
+async def test_no_yes_runs_a_call_that_was_cut_off(driver, shop):
     box, person = shop.box(), Person(YES)
     async with driver(box) as agent:
         reads = await agent.turn(CutOff([pay()]), person=person)
-    assert (gists(reads), shop.charges, person.shown, box.inbox.pending()) == (["invalid_arguments"], [], [], [])
+    assert (gists(reads), shop.charges) == (["invalid_arguments"], [])
+    assert len(person.shown) == len(box.inbox.pending()) == driver.asks_before_it_sees_the_call
+
+
+@drivers()
+@in_loop
+async def test_a_look_up_that_finds_nothing_says_so(driver, shop):
+    nothing = [tool(lambda each=each: each, name=f"n{n}", effect=ReadOnly()) for n, each in enumerate(([], None, ""))]
+    async with driver(shop.box(*nothing)) as agent:
+        reads = await agent.turn(call("search", query="tea"), call("n0"), call("n1"), call("n2"))
+    assert [(read.gist, read.is_error) for read in reads] == [("empty", False)] * 4
+    assert [read.data["conclusive"] for read in reads] == [True, False, False, False]
+
+
+@drivers()
+@in_loop
+async def test_a_returned_failure_is_an_error_and_its_write_does_not_run_again(driver, shop):
+    def refund(order: str) -> dict:
+        shop.charges.append(order)
+        return {"success": False, "error": "the bank did not answer"}
+
+    status = tool(lambda: {"error": "the database is down"}, name="status", effect=ReadOnly())
+    async with driver(shop.box(status, tool(refund, effect=Irreversible()), approve=allow)) as agent:
+        reads = await agent.turn(call("status"), call("refund", order="o1"), call("refund", order="o1"))
+    assert [(read.data["kind"], read.is_error) for read in reads] == [("error", "flag" in driver.can)] * 3
+    assert (gists(reads[1:]), shop.charges) == (["outcome_unknown"] * 2, ["o1"])
+
+
+@drivers(without=["pause"])
+@in_loop
+async def test_with_no_pause_an_approval_covers_one_call_at_the_price_that_was_shown(driver, shop):
+    box = shop.box()
+    async with driver(box) as agent:
+        reads = await agent.turn(pay())
+        box.inbox.approve(box.inbox.pending()[0].id, by="finance")
+        shop.price = 4217
+        reads += await agent.turn(pay())
+        [item] = box.inbox.pending()
+        assert (item.preview, shop.charges) == ({"price": 4217}, [])
+        box.inbox.approve(item.id, by="finance")
+        reads += await agent.turn(pay(), pay())
+        with pytest.raises(UsageError):
+            box.inbox.approve(item.id, by="finance")
+    assert (gists(reads), shop.charges) == (["approval_required"] * 2 + ["found"] * 2, ["o1"])
 
 
 # The framework's own pause

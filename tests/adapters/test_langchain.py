@@ -8,7 +8,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage, message_chunk_to_message
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.tools import tool as langchain_tool
@@ -19,7 +19,7 @@ from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from tests.adapters.driver_langchain import plain_graph, reads_in, scripted
+from tests.adapters.driver_langchain import Scripted, plain_graph, reads_in, scripted
 from tests.adapters.harness import ToolCall, call, in_loop
 from toolsdk import Irreversible, ReadOnly, Reversible, UsageError, current_call, tool
 from toolsdk_adapters import _langchain_order
@@ -361,3 +361,67 @@ def test_a_paused_toolnode_does_not_make_its_finished_calls_again(shop):
     done = graph.invoke(Command(resume=yes(paused).resume, update={"messages": [HumanMessage("Yes.")]}), config)
     assert (gists(done), shop.holds, shop.charges) == (["found"] * 6, ["x", "y"], ["o1"])
     assert [read.data["value"] for read in reads_in(done["messages"])[2:4]] == ["a", "b"]
+
+
+def read_after(shop, reply):
+    agent = create_agent(Scripted(messages=iter([reply, "Done."])), tools(shop.box()))
+    return [read.gist for read in reads_in(agent.invoke(GO, THREAD)["messages"])]
+
+
+TWO_HOLDS = [{"name": "hold", "args": {"order": order}, "id": order} for order in "ab"]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "held"),
+    [
+        ({}, "ab"),
+        ({"finish_reason": "STOP"}, "ab"),
+        ({"finish_reason": "tool_callstool_calls"}, "ab"),
+        ({"finish_reason": "odd", "normalized_finish_reason": "tool_call"}, "ab"),
+        ({"status": "completed", "incomplete_details": None, "model_provider": "openai"}, "ab"),
+        ({"finish_reason": "MAX_TOKENS"}, "a"),
+        ({"stop_reason": "max_tokens"}, "a"),
+        ({"stopReason": "max_tokens"}, "a"),
+        ({"done_reason": "length"}, "a"),
+        ({"finish_reason": "server_timeout", "normalized_finish_reason": "other"}, "a"),
+        ({"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}, "a"),
+        ({"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}, ""),
+        ({"finish_reason": "stop", "normalized_finish_reason": "refusal"}, ""),
+        ({"finish_reason": "MALFORMED_FUNCTION_CALL"}, ""),
+        ({"stopReason": "guardrail_intervened"}, ""),
+        ({"stop_reason": "schema_enforcement_failed"}, ""),
+        ({"status": "cancelled"}, ""),
+        ({"stop_reason": None}, ""),
+        ({"model_provider": "anthropic"}, ""),
+    ],
+)
+def test_each_providers_ending_decides_which_calls_run(shop, metadata, held):
+    reads = read_after(shop, AIMessage("", tool_calls=TWO_HOLDS, response_metadata=metadata))
+    assert (shop.holds, reads) == (list(held), ["found"] * len(held) + ["invalid_arguments"] * (2 - len(held)))
+
+
+def test_half_a_call_that_langchain_has_mended_does_not_run(shop):
+    half = {"name": "hold", "args": '{"order": "12', "id": "c", "index": 0}
+    reply = message_chunk_to_message(
+        AIMessageChunk("", tool_call_chunks=[half], response_metadata={"finish_reason": "length"})
+    )
+    assert reply.tool_calls[0]["args"] == {"order": "12"}
+    assert (read_after(shop, reply), shop.holds) == (["invalid_arguments"], [])
+
+
+@pytest.mark.parametrize(
+    ("blocks", "gist"),
+    [
+        ([{"type": "tool_use", "id": "a"}, {"type": "fallback"}], "invalid_arguments"),
+        (
+            [{"type": "tool_call", "id": "a"}, {"type": "non_standard", "value": {"type": "fallback"}}],
+            "invalid_arguments",
+        ),
+        ([{"type": "function_call", "id": "fc", "call_id": "a", "status": "incomplete"}], "invalid_arguments"),
+        ([{"type": "tool_use", "id": "a", "toolset_name": "browser"}], "unknown_tool"),
+        ([{"type": "tool_call", "id": "a", "extras": {"namespace": "crm"}}], "unknown_tool"),
+    ],
+)
+def test_a_call_that_its_block_disowns_does_not_run(shop, blocks, gist):
+    reply = AIMessage([*blocks, {"type": "tool_use", "id": "b"}], tool_calls=TWO_HOLDS)
+    assert (read_after(shop, reply), shop.holds) == ([gist, "found"], ["b"])

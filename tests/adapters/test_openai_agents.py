@@ -2,12 +2,25 @@
 
 import asyncio
 
+import httpx2
 import pytest
-from agents import Agent, RunConfig, RunHooks, Runner, RunState, SQLiteSession, ToolExecutionConfig, Usage
+from agents import (
+    Agent,
+    OpenAIChatCompletionsModel,
+    RunConfig,
+    RunHooks,
+    Runner,
+    RunState,
+    SQLiteSession,
+    ToolExecutionConfig,
+    Usage,
+)
+from openai import AsyncOpenAI
 
 from tests.adapters.driver_openai_agents import outputs, scripted
+from tests.adapters.driver_raw_api import chat_reply
 from tests.adapters.harness import ToolCall, call, in_loop
-from toolsdk import Policy, Rule, UsageError
+from toolsdk import Policy, Reversible, Rule, UsageError, tool
 from toolsdk_adapters.openai_agents import approve, question, reject, tools
 
 
@@ -152,3 +165,20 @@ async def test_a_model_that_counts_no_requests_still_climbs_the_ladder(shop):
     agent.model.set_default_usage(Usage())
     reads = outputs((await Runner.run(agent, "Go.")).to_input_list()).values()
     assert [read.data["recovery"]["tier"] for read in reads] == ["retry_step", "retry_step", "replan"]
+
+
+@pytest.mark.parametrize("text", ["", '{"order": "o'])
+@in_loop
+async def test_a_chat_completion_that_was_cut_off_does_not_write_with_defaults(shop, text):
+    @tool(effect=Reversible(undo=lambda call, value: None))
+    def cancel(order: str = "all") -> None:
+        shop.holds.append(order)
+
+    replies = iter([chat_reply([ToolCall("cancel", text)], "length"), chat_reply([])])
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json={"id": "r"} | next(replies)))
+    async with httpx2.AsyncClient(transport=transport) as http:
+        model = OpenAIChatCompletionsModel(
+            "m", AsyncOpenAI(api_key="none", base_url="http://model.invalid", http_client=http)
+        )
+        result = await Runner.run(Agent(name="agent", model=model, tools=tools(shop.box(cancel), run_id="r1")), "Go.")
+    assert (gists(result), shop.holds) == (["invalid_arguments"], [])

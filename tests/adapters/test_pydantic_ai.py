@@ -1,5 +1,6 @@
 """What is particular to Pydantic AI. The rest is in the conformance suite."""
 
+import asyncio
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from openai import AsyncOpenAI
 from pydantic import SecretStr
 from pydantic_ai import Agent, CallDeferred, DeferredToolRequests, DeferredToolResults, ToolApproved, ToolDenied
 from pydantic_ai.capabilities import HandleDeferredToolCalls
-from pydantic_ai.messages import ModelResponse
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -202,3 +203,34 @@ async def test_the_pause_after_an_edit_shows_the_new_arguments_and_the_earlier_o
         assert [paused.output.metadata["c1"]["args"], *(each.args_as_dict() for each in calls)] == [args] * 3
     await answer(agent, second.all_messages(), True)
     assert shop.charges == ["o2"]
+
+
+def read_after(shop, reply):
+    replies = iter([reply, ModelResponse([TextPart("Done.")])])
+    agent = Agent(FunctionModel(lambda messages, info: next(replies)), toolsets=[toolset(shop.box())])
+    return [read.gist for read in reads_in(asyncio.run(agent.run("Go on.")).all_messages())]
+
+
+@pytest.mark.parametrize(
+    ("ending", "held"),
+    [
+        ({}, "ab"),
+        ({"finish_reason": "tool_call", "provider_details": {"finish_reason": "odd"}}, "ab"),
+        ({"finish_reason": "length"}, "a"),
+        ({"provider_details": {"finish_reason": "server_timeout"}}, "a"),
+        ({"finish_reason": "content_filter"}, ""),
+        ({"finish_reason": "error"}, ""),
+        ({"state": "incomplete"}, ""),
+        ({"state": "interrupted"}, ""),
+    ],
+)
+def test_the_ending_decides_which_calls_run(shop, ending, held):
+    reads = read_after(shop, ModelResponse([ToolCallPart("hold", {"order": each}, each) for each in "ab"], **ending))
+    assert (shop.holds, reads) == (list(held), ["found"] * len(held) + ["invalid_arguments"] * (2 - len(held)))
+
+
+def test_a_member_of_another_namespace_does_not_run(shop):
+    calls = [
+        ToolCallPart("hold", {"order": each}, each, provider_details={"namespace": each}) for each in ("crm", "hold")
+    ]
+    assert (read_after(shop, ModelResponse(calls)), shop.holds) == (["unknown_tool", "found"], ["hold"])

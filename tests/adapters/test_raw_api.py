@@ -2,13 +2,18 @@
 
 import asyncio
 import json
+from functools import partial
+from typing import get_args
 
 import pytest
 
 pytest.importorskip("openai")
 pytest.importorskip("anthropic")
 
+import httpx2
+from anthropic import Anthropic
 from anthropic.types import Message
+from anthropic.types.beta import BetaStopReason
 from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
@@ -18,10 +23,21 @@ from toolsdk import Found, Reversible, Toolbox, UsageError, tool
 from toolsdk_adapters import anthropic, openai
 
 
-def cut_response(calls):
-    reply = responses_reply(calls)
-    reply["output"][-1]["status"] = "incomplete"
-    return reply
+def response(**fields):
+    """Its calls say that they are complete, whatever became of the response."""
+    return lambda calls: responses_reply(calls) | fields
+
+
+def incomplete(reason):
+    return response(status="incomplete", incomplete_details={"reason": reason})
+
+
+def chat(finish_reason):
+    return partial(chat_reply, finish_reason=finish_reason)
+
+
+def message(stop_reason):
+    return partial(messages_reply, stop_reason=stop_reason)
 
 
 APIS = {
@@ -31,7 +47,7 @@ APIS = {
 }
 CUT = {
     "chat": lambda calls: chat_reply(calls, "length"),
-    "responses": cut_response,
+    "responses": lambda calls: responses_reply(calls, "incomplete"),
     "messages": lambda calls: messages_reply(calls, "max_tokens"),
 }
 each_api = pytest.mark.parametrize("api", APIS)
@@ -84,6 +100,82 @@ def test_a_call_that_was_cut_off_does_not_run_with_its_defaults(api, is_async, b
     reply, run = CUT[api]([call("delete", folder="a"), call("delete")]), box.run("r")
     whole, cut = texts(asyncio.run(aresults(run, reply)) if is_async else results(run, reply))
     assert (whole, json.loads(cut)["code"], deleted) == (Found("a").render(), "invalid_arguments", ["a"])
+
+
+BOTH, FIRST, NEITHER = ["a", "b"], ["a"], []
+STOP_REASONS = {
+    **dict.fromkeys(["end_turn", "stop_sequence", "tool_use", "pause_turn", "compaction"], BOTH),
+    **dict.fromkeys(["max_tokens", "model_context_window_exceeded", "server_timeout"], FIRST),
+    **dict.fromkeys(["refusal", "schema_enforcement_failed", "something_new", None], NEITHER),
+}
+ENDINGS = [
+    *(("messages", message(reason), made) for reason, made in STOP_REASONS.items()),
+    *(("chat", chat(reason), BOTH) for reason in ("stop", "tool_calls", "function_call", "eos")),
+    ("chat", chat("length"), FIRST),
+    *(("chat", chat(reason), NEITHER) for reason in ("content_filter", "error", None)),
+    *(("responses", response(status=status), BOTH) for status in ("completed", None)),
+    *(("responses", incomplete(reason), FIRST) for reason in ("max_output_tokens", "steered", None)),
+    *(("responses", response(status=status), NEITHER) for status in ("failed", "cancelled", "in_progress", "queued")),
+    ("responses", incomplete("content_filter"), NEITHER),
+    ("responses", response(status=None, error={"code": "server_error", "message": "down"}), NEITHER),
+]
+
+
+@pytest.mark.parametrize(("api", "reply", "made"), ENDINGS)
+@pytest.mark.parametrize("as_dict", [True, False])
+def test_the_ending_decides_which_calls_run_and_each_is_answered(api, reply, made, as_dict, box, deleted):
+    results, _, model, _ = APIS[api]
+    data = reply([call("delete", folder="a"), call("delete", folder="b")])
+    kinds = [
+        json.loads(each)["kind"] for each in texts(results(box.run("r"), data if as_dict else model.construct(**data)))
+    ]
+    assert (deleted, kinds) == (made, ["found"] * len(made) + ["error"] * (2 - len(made)))
+
+
+def test_every_stop_reason_of_the_installed_sdk_is_tried():
+    assert set(get_args(BetaStopReason)) <= STOP_REASONS.keys()
+
+
+def test_a_reply_written_by_hand_needs_no_ending(box, deleted):
+    run, made = box.run("r"), chat_reply([call("delete", folder="a")])["choices"][0]["message"]
+    openai.chat_results(run, {"choices": [{"message": made}]})
+    openai.responses_results(run, {"output": responses_reply([call("delete", folder="b")])["output"]})
+    anthropic.results(run, {"content": messages_reply([call("delete", folder="c")])["content"]})
+    assert deleted == ["a", "b", "c"]
+
+
+def test_a_stream_that_ends_quietly_runs_no_call(box, deleted):
+    block = {"type": "tool_use", "id": "t", "name": "delete", "input": {}}
+    events = [
+        {"type": "message_start", "message": {"role": "assistant", "content": [], "usage": {"output_tokens": 1}}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "input_json_delta", "partial_json": '{"fol'}},
+    ]
+    text = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
+    answer = httpx2.Response(200, headers={"content-type": "text/event-stream"}, text=text)
+    with httpx2.Client(transport=httpx2.MockTransport(lambda request: answer)) as http:
+        client = Anthropic(api_key="none", base_url="http://model.invalid", http_client=http)
+        with client.messages.stream(model="m", max_tokens=9, messages=[]) as stream:
+            (read,) = texts(anthropic.results(box.run("r"), stream.get_final_message()))
+    assert ("did not run" in read, deleted) == (True, [])
+
+
+def test_calls_before_a_fallback_and_those_of_a_toolset_get_no_result(box, deleted):
+    _, declined, foreign, ours = messages_reply([call("delete", folder=each) for each in "abc"])["content"]
+    content = [declined, {"type": "fallback"}, foreign | {"toolset_name": "browser"}, ours]
+    (answer,) = anthropic.results(box.run("r"), {"stop_reason": "tool_use", "content": content})
+    assert ([each["tool_use_id"] for each in answer["content"]], deleted) == ([ours["id"]], ["c"])
+
+
+def test_a_namespace_is_left_to_the_caller_and_an_output_names_its_program(box, deleted):
+    reply, caller = (
+        responses_reply([call("delete", folder=each) for each in "abc"]),
+        {"type": "program", "caller_id": "p"},
+    )
+    _, foreign, loaded_late, programmed = reply["output"]
+    foreign["namespace"], loaded_late["namespace"], programmed["caller"] = "crm", "delete", caller
+    outputs = openai.responses_results(box.run("r"), Response.construct(**reply))
+    assert ([each.get("caller") for each in outputs], deleted) == ([None, caller], ["b", "c"])
 
 
 def test_broken_json_is_answered_and_a_custom_tool_is_left_to_the_caller(box, deleted):
