@@ -7,6 +7,7 @@ from collections.abc import Callable
 from toolsdk._attempts.running import run_unclaimed
 from toolsdk._call.binding import is_decided_on
 from toolsdk._call.run_calls import RunCall, in_call
+from toolsdk._data.plain import shorten
 from toolsdk._drivers.steps import Steps
 from toolsdk._engine.advice import with_uncounted_recovery
 from toolsdk._engine.opening import Misfit
@@ -33,6 +34,7 @@ def record_interruption(call: RunCall, signal: BaseException) -> Steps[None]:
     """Close the claim of a call that ends with no result, and give back all that it had taken from its run."""
     progress, claim, run_id = call.progress, call.progress.claim, call.session.id
     closed = closing.after_signal(call, claim, signal) if claim is not None and not claim.recorded else None
+    seconds = round(max(call.clock.now() - call.began, 0.0), 6)
 
     def record(tx: Tx) -> None:
         call.enter(tx)
@@ -45,8 +47,9 @@ def record_interruption(call: RunCall, signal: BaseException) -> Steps[None]:
         note_undeclared(tx, call)
         if progress.reserved and not progress.ran:
             effects.spend(run, -progress.reserved)
-        fields = {"call": call.ref, "args": call.shown, "by": type(signal).__name__}
-        tx.emit(run_id, "interrupted", call.spec.name, fields)
+        fields = {"call": call.ref, "args": call.shown, "by": type(signal).__name__, "seconds": seconds}
+        given_id = {"call_id": shorten(call.caller.call_id, 200)} if call.caller.call_id else {}
+        tx.emit(run_id, "interrupted", call.spec.name, fields | given_id)
 
     return record_eventually(call, record, signal)
 
