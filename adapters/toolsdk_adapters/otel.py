@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Callable
 
@@ -15,13 +16,19 @@ except ImportError as missing:
 
 __all__ = ["observer"]
 
+# The conventions forbid an invented id. Adapters make up a run's when they are given none, and a Temporal activity and
+# a plan's step make up a call's.
+_MADE_UP_RUN_ID = re.compile(r"(unnamed|mcp|mcp-call.*)-[0-9a-f]{32}")
+_MADE_UP_CALL_ID = re.compile(r"[\w-]+/[^/]+|.+ attempt \d+")
+
 
 def observer(
     tracer_provider: trace.TracerProvider | None = None, *, arguments: bool = False, results: bool = False
 ) -> Callable[[Event], None]:
     """For `Policy(observers=[observer()])`. Spans go to the global provider unless one is given.
 
-    `arguments` and `results` add those to each span. Secrets in them are masked, but personal data is not.
+    `arguments` and `results` add those to each span, a result only if the call did not fail.
+    Secrets in them are masked, but personal data is not.
     """
     tracer = trace.get_tracer("toolsdk", tracer_provider=tracer_provider)
 
@@ -30,14 +37,15 @@ def observer(
             return
         data, result = event.data, event.data.get("result", {})
         failure = data["by"] if event.kind == "interrupted" else result.get("code")
+        call_id = data.get("call_id")
         attributes = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": event.tool,
             "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.id": data.get("call_id"),
+            "gen_ai.tool.call.id": None if _MADE_UP_CALL_ID.fullmatch(call_id or "") else call_id,
             "gen_ai.tool.call.arguments": json.dumps(data["args"]) if arguments else None,
-            "gen_ai.tool.call.result": json.dumps(result) if results and result else None,
-            "gen_ai.conversation.id": event.run_id,
+            "gen_ai.tool.call.result": json.dumps(result) if results and failure is None else None,
+            "gen_ai.conversation.id": None if _MADE_UP_RUN_ID.fullmatch(event.run_id) else event.run_id,
             "error.type": failure,
             "toolsdk.result.kind": result.get("kind"),
             "toolsdk.result.conclusive": result.get("conclusive"),
@@ -55,7 +63,8 @@ def observer(
             start_time=end - round(data.get("seconds", 0) * 1e9),
         )
         if failure is not None:
-            span.set_status(trace.StatusCode.ERROR, failure)  # Not the message, which may quote the arguments.
+            # It has no description: the message may quote the arguments, and the code is in `error.type`.
+            span.set_status(trace.StatusCode.ERROR)
         span.end(end)
 
     return observe

@@ -6,9 +6,13 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind, StatusCode
+from temporalio.testing import ActivityEnvironment
 
 from toolsdk import ReadOnly, Reversible, tool
+from toolsdk.planning import Step, execute
+from toolsdk_adapters.langchain import tools
 from toolsdk_adapters.otel import observer
+from toolsdk_adapters.temporal import activities
 
 
 @tool(effect=ReadOnly())
@@ -109,3 +113,42 @@ def test_no_span_holds_a_secret_wherever_it_came_from(make_box, provider, spans,
         given = {"account": {"password": "SEKRET-1"}, "url": "https://a.example/?token=SEKRET-2", "fails": fails}
         box.run("r", context={"api_key": "SEKRET-3"}).call("use", given)
     assert len(spans()) == 2 and "SEKRET" not in str([span.to_json() for span in spans()])
+
+
+def test_a_failure_has_no_result_and_its_status_does_not_repeat_its_type(make_box, provider, spans):
+    run = make_box(search, observers=[observer(provider, results=True)]).run("trip")
+    for city in ("Atlantis", ""):
+        run.call("search", {"city": city})
+    failed, empty = spans()
+    assert ("gen_ai.tool.call.result" in failed.attributes, failed.status.description) == (False, None)
+    assert json.loads(empty.attributes["gen_ai.tool.call.result"])["kind"] == "empty"
+
+
+def test_an_interrupted_call_has_its_id_and_its_duration(make_box, provider, spans, clock):
+    @tool(effect=ReadOnly())
+    def wait():
+        clock.sleep(2)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        make_box(wait, observers=[observer(provider)]).run("trip").call("wait", call_id="c7")
+    (span,) = spans()
+    assert (span.attributes["gen_ai.tool.call.id"], span.end_time - span.start_time) == ("c7", 2e9)
+
+
+def test_ids_that_toolsdk_made_up_are_left_out(make_box, provider, spans):
+    class OneStep:
+        def plan(self, situation):
+            return [Step("search", {"city": "Pune"})]
+
+        def revise(self, situation):
+            return None
+
+    box, request = make_box(search, observers=[observer(provider)]), {"name": "search", "arguments": '{"city": "Goa"}'}
+    execute(box.run("trip"), OneStep(), "Find Pune.")
+    asyncio.run(ActivityEnvironment().run(activities(box)[0], request))
+    tools(box)[0].invoke({"type": "tool_call", "id": "functions.search:0", "name": "search", "args": {"city": "Goa"}})
+    ids = [
+        (span.attributes.get("gen_ai.conversation.id"), span.attributes.get("gen_ai.tool.call.id")) for span in spans()
+    ]
+    assert ids == [("trip", None), ("test", None), (None, "functions.search:0")]
