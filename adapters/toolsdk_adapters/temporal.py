@@ -12,11 +12,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeAlias
 
-from pydantic import BaseModel, SecretBytes, SecretStr, TypeAdapter
+from pydantic import BaseModel, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
-from toolsdk import Decision, Error, InboxItem, Result, Run, Toolbox, UsageError
+from toolsdk import Decision, Error, InboxItem, Recovery, Result, Run, Toolbox, UsageError
 from toolsdk_adapters._runs import RunId, Runs, Values, extra, question, setting
+from toolsdk_adapters._temporal_payloads import MOST_BYTES, RESULT, Json, fits, fitted, shortened
 
 with extra("temporal"):
     from temporalio import activity, workflow
@@ -26,12 +27,15 @@ with extra("temporal"):
 
 __all__ = ["Outcome", "activities", "call"]
 
-Json: TypeAlias = dict[str, Any]
 Ask: TypeAlias = Callable[[Json], Awaitable[Decision]]
 
-_RESULT: TypeAdapter[Result[Any]] = TypeAdapter(Result[Any])
 _DEFAULTS: Json = {"start_to_close_timeout": timedelta(minutes=10), "heartbeat_timeout": timedelta(seconds=30)}
 _POLLING = RetryPolicy(backoff_coefficient=1.5, maximum_interval=timedelta(seconds=15))
+_TOO_LARGE = Error(
+    "invalid_arguments",
+    f"The call is over {MOST_BYTES} bytes, so it did not run.",
+    recovery=Recovery(tier="retry_step", advice="Send less, or a reference."),
+)
 
 
 class Outcome(NamedTuple):
@@ -66,12 +70,12 @@ def activities(
             refusal, lease = runs.refusal(run, name), setting(box, name, "lease")
             result = await _deliver(run, name, request["arguments"], lease) if refusal is None else refusal
         except UsageError as error:
-            raise _mistake(str(error)) from error
+            raise _mistake(str(error)) from None  # Temporal would send the cause too, at any length.
         finally:
             beating.cancel()
         waits = isinstance(result, Error) and result.code == "approval_required" and result.recovery
         item = await box.inbox.aget(waits.inbox_id) if waits and waits.inbox_id else None
-        return {"text": result.render(), "question": item and question(item), "asks": runs.pauses(run, name)}
+        return fitted({"text": result.render(), "question": item and question(item), "asks": runs.pauses(run, name)})
 
     @activity.defn(name="toolsdk_answered")
     async def answered(item_id: str) -> str | None:
@@ -110,8 +114,13 @@ async def call(
     text = arguments if isinstance(arguments, str) else json.dumps(dict(arguments or {}), default=_jsonable)
     known = json.loads(json.dumps(dict(facts or {}), default=_jsonable))
     request = {"name": name, "arguments": text, "facts": known, "message_id": message_id}
+    if not fits([known, message_id]):
+        raise _mistake(f"`facts` and `message_id` are over {MOST_BYTES} bytes. Give large facts in activities(facts=).")
+    if not fits(request):
+        return Outcome(_TOO_LARGE, _TOO_LARGE.render())
     where = _DEFAULTS | {"task_queue": options.get("task_queue")}
-    options = {**_DEFAULTS, "summary": name, **options}
+    # A model may give a name of any length, and a summary is meant to be one short line.
+    options = {**_DEFAULTS, "summary": shortened(str(name), 64), **options}
     while True:
         reply = await workflow.execute_activity("toolsdk_call", request, **options)
         shown, rendering = reply["question"], reply["text"]
@@ -127,7 +136,7 @@ async def call(
             rendering = Error("denied", f"It did not run: the request for approval was withdrawn. {withdrawn}").render()
             break
         request = request | {"facts": None}  # They may have changed during the wait.
-    return Outcome(_RESULT.validate_json(rendering), rendering)
+    return Outcome(RESULT.validate_json(rendering), rendering)
 
 
 async def _await_answer(shown: Json, ask: Ask | None, wait: timedelta | None, where: Json) -> str | None:
@@ -140,6 +149,7 @@ async def _await_answer(shown: Json, ask: Ask | None, wait: timedelta | None, wh
         decision = await ask(shown)
         if not isinstance(decision, Decision):
             raise _mistake(f"`ask` must give a Decision(approved, by=...), not {decision!r}.")
+        decision = Decision(decision.approved, *(each and shortened(each) for each in (decision.by, decision.reason)))
         withdrawn: str | None = await workflow.execute_activity("toolsdk_decide", args=[item_id, decision], **where)
         if not decision.counts(needs_name=shown["repeat"]):
             await workflow.wait_condition(lambda: False)  # Only the inbox can answer now.
@@ -158,7 +168,7 @@ def _why_withdrawn(item: InboxItem) -> str | None:
     """None if the call is to go on, to its answer or to the question that has taken this one's place."""
     if item.status in ("waiting", "approved", "denied", "used", "replaced"):
         return None
-    return item.answer or "No reason was given."
+    return shortened(item.answer or "No reason was given.")
 
 
 def _gave_up(error: ActivityError) -> bool:
@@ -196,4 +206,4 @@ def _jsonable(value: object) -> Any:
 
 def _mistake(message: str) -> ApplicationError:
     """A mistake in the program. Temporal would retry any other exception for ever."""
-    return ApplicationError(message, type="UsageError", non_retryable=True)
+    return ApplicationError(shortened(message), type="UsageError", non_retryable=True)

@@ -29,7 +29,19 @@ from temporalio.worker import ActivityInboundInterceptor, Interceptor, Replayer,
 
 from tests.adapters.temporal_worker import Script
 from tests.support import temporal
-from toolsdk import Decision, DryRunnable, Found, Irreversible, Policy, ReadOnly, Reversible, Toolbox, UsageError, tool
+from toolsdk import (
+    Decision,
+    DryRunnable,
+    Error,
+    Found,
+    Irreversible,
+    Policy,
+    ReadOnly,
+    Reversible,
+    Toolbox,
+    UsageError,
+    tool,
+)
 from toolsdk.guards import Injected, Pinned
 from toolsdk_adapters.temporal import activities, call
 
@@ -332,3 +344,34 @@ async def test_a_request_that_ended_with_no_answer_is_withdrawn(shop, monkeypatc
     assert await ActivityEnvironment().run(answered, item_id) == "The run was rolled back."
     assert await ActivityEnvironment().run(decide, item_id, YES) == "The run was rolled back."
     assert shop.count("approval", status="approved") == 0
+
+
+async def test_a_question_that_is_too_large_is_cut_and_says_where_the_rest_is(start):
+    rows, purged = [{"id": id, "name": "é" * 30} for id in range(12_000)], []
+    purge = tool(
+        lambda order: purged.append(order) or "done", name="pay", effect=DryRunnable(preview=lambda call: rows)
+    )
+    handle, box = await start([PAY], purge)
+    shown = await question(handle)
+    assert (shown["args"], shown["preview"][0], len(shown["preview"]) < len(rows)) == ({"order": "A"}, rows[0], True)
+    assert f"toolsdk inbox {shown['inbox_id']}" in shown["reason"] and "12000" in shown["reason"].replace(",", "")
+    assert (await box.inbox.aget(shown["inbox_id"])).preview == rows
+    await handle.signal(Script.decide, args=[shown["inbox_id"], YES])
+    assert ([each["kind"] for each in await read(handle)], purged) == (["found"], ["A"])
+
+
+async def test_a_result_that_is_too_large_is_cut_and_keeps_its_meaning(start):
+    listing = tool(lambda: ["界" * 50] * 8000, name="listing", effect=ReadOnly())
+    failing = tool(lambda: Error("rejected", "界" * 400_000), name="failing", effect=ReadOnly())
+    steps = [{"name": "listing"}, {"name": "failing"}, {"name": "界" * 1000}]
+    handle, _ = await start(steps, listing, failing, policy=Policy(max_chars=5_000_000))
+    found, failed, unknown = await read(handle)
+    assert (found["partial"], found["value"][0], unknown["code"]) == (True, "界" * 50, "unknown_tool")
+    assert (failed["code"], "recovery" in failed) == ("rejected", True)
+
+
+async def test_a_request_that_is_too_large_is_never_sent():
+    outcome = await call("pay", {"order": "界" * 400_000})
+    assert (outcome.result.code, "did not run" in outcome.text) == ("invalid_arguments", True)
+    with pytest.raises(ApplicationError, match=r"activities\(facts=\)"):
+        await call("pay", facts={"notes": "x" * 3_000_000})
