@@ -18,6 +18,7 @@ from toolsdk_adapters._schemas import provider_schemas
 with extra("pydantic-ai"):
     from pydantic_ai import ApprovalRequired, BinaryContent, RunContext, ToolDefinition, ToolFailed, ToolReturn
     from pydantic_ai.messages import FileUrl, ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart, UserPromptPart
+    from pydantic_ai.models import Model
     from pydantic_ai.tools import ToolAnnotations
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
@@ -92,7 +93,7 @@ class _Toolset(AbstractToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        if (refusal := _refusal_of(_response(ctx)[1], ctx.tool_call_id)) is not None:
+        if (refusal := _refusal_of(ctx)) is not None:
             return _reply(ctx, refusal)
         run, call_id = await self._runs.aopen(ctx, ctx.conversation_id), ctx.tool_call_id or ""
         if (refusal := self._runs.refusal(run, name)) is not None:
@@ -167,18 +168,25 @@ def _user_prompt(ctx: RunContext[Any], parts: Sequence[Any], *, beside_returns: 
     return next((part for part in prompts if not beside_returns or part.content == ctx.prompt), None)
 
 
-def _refusal_of(response: ModelResponse, call_id: str | None) -> Error | None:
+def _refusal_of(ctx: RunContext[Any]) -> Error | None:
     """The result of a call that the model did not finish, or did not mean for this toolset."""
-    call = next((each for each in reversed(response.tool_calls) if each.tool_call_id == call_id), None)
+    _, response = _response(ctx)
+    call = next((each for each in reversed(response.tool_calls) if each.tool_call_id == ctx.tool_call_id), None)
     if call is None:  # Another tool's code has made it.
         return None
     if (error := misrouted(call.tool_name, (call.provider_details or {}).get("namespace"))) is not None:
         return error
-    if response.state != "complete":
-        return cut_off(UNFINISHED, is_last=True)
-    # The framework leaves out an ending that it has no word for, and keeps the provider's own in the details.
-    ending = response.finish_reason or (response.provider_details or {}).get("finish_reason")
-    return cut_off(ending, is_last=call is response.tool_calls[-1])
+    return cut_off(_ending(ctx, response), is_last=call is response.tool_calls[-1])
+
+
+def _ending(ctx: RunContext[Any], response: ModelResponse) -> object:
+    """The framework leaves out an ending that it has no word for, and keeps the provider's own in the details."""
+    own = (response.provider_details or {}).get("finish_reason")
+    # When a chat completion's stream ends early, the framework fills in "stop". A realtime model is no `Model`.
+    is_filled_in = (response.provider_name, response.finish_reason, own) == ("openai", "stop", None)
+    if response.state != "complete" or (is_filled_in and isinstance(ctx.model, Model)):
+        return UNFINISHED
+    return response.finish_reason or own
 
 
 def _reply(ctx: RunContext[Any], result: Result[Any]) -> Any:

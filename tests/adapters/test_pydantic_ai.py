@@ -234,3 +234,23 @@ def test_a_member_of_another_namespace_does_not_run(shop):
         ToolCallPart("hold", {"order": each}, each, provider_details={"namespace": each}) for each in ("crm", "hold")
     ]
     assert (read_after(shop, ModelResponse(calls)), shop.holds) == (["unknown_tool", "found"], ["hold"])
+
+
+@pytest.mark.parametrize(("finish_reason", "held"), [("tool_calls", ["o1"]), ("stop", ["o1"]), (None, [])])
+@in_loop
+async def test_a_chat_stream_that_ends_with_no_reason_runs_no_call(shop, finish_reason, held):
+    made = {"index": 0, "id": "c", "type": "function", "function": {"name": "hold", "arguments": '{"order": "o1"}'}}
+    choices = iter([({"tool_calls": [made]}, finish_reason), ({"content": "Done."}, "stop")])
+
+    def stream(request):
+        delta, reason = next(choices)
+        chunk = {"id": "r", "model": "m", "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+        return httpx2.Response(
+            200, headers={"content-type": "text/event-stream"}, text=f"data: {json.dumps(chunk)}\n\n"
+        )
+
+    async with httpx2.AsyncClient(transport=httpx2.MockTransport(stream)) as http:
+        client = AsyncOpenAI(api_key="none", base_url="http://model.invalid", http_client=http)
+        model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))
+        async with Agent(model, toolsets=[toolset(shop.box())]).run_stream("Go on.") as result:
+            assert (await result.get_output(), shop.holds) == ("Done.", held)
