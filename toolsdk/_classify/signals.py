@@ -15,6 +15,7 @@ _SIGNALS = {
     "SkipToolValidation SkipModelRequest RetryModelRequest RunCancelled RunTimedOut UsageLimitExceeded",
     "agents": "InputGuardrailTripwireTriggered OutputGuardrailTripwireTriggered "
     "ToolInputGuardrailTripwireTriggered ToolOutputGuardrailTripwireTriggered",
+    "google": "LlmCallsLimitExceededError",
     "mcp": "UrlElicitationRequiredError",
     "temporalio": "CancelledError",
     "concurrent": "CancelledError",

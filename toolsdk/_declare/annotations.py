@@ -27,6 +27,7 @@ _FRAMEWORK_CONTEXTS = {
     "agents": ("RunContextWrapper",),
     "langchain_core": ("RunnableConfig", "BaseRunManager", "BaseCallbackManager", "InjectedToolCallId"),
     "langgraph": ("ToolRuntime", "InjectedState", "InjectedStore"),
+    "google": ("ReadonlyContext",),  # ADK's `ToolContext` is one.
     "mcp": ("Context",),
     "fastmcp": ("Context",),
 }
