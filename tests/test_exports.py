@@ -23,6 +23,7 @@ EXPORTS = {
     "toolsdk.testing": """Crash FakeClock ScriptedApprover acheck_at_most_once assert_result check_at_most_once
         throwaway_toolbox with_faults""",
     "toolsdk_adapters.anthropic": "aresults results tools",
+    "toolsdk_adapters.google_adk": "tools",
     "toolsdk_adapters.httpx": "AsyncTransport Transport classify",
     "toolsdk_adapters.httpx2": "AsyncTransport Transport classify",
     "toolsdk_adapters.langchain": "tools wrap",
