@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import hashlib
 import logging
-import re
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeAlias
 
@@ -27,11 +25,10 @@ from toolsdk import (
 )
 from toolsdk_adapters._mcp_replies import refusal, value_of
 from toolsdk_adapters._mcp_runs import CALL_ID
+from toolsdk_adapters._mcp_tools import closed, safe_names
 
 Effect: TypeAlias = ReadOnly | Reversible | DryRunnable | Irreversible
 RemoteTool: TypeAlias = Callable[..., Coroutine[Any, Any, Result[Any]]]
-
-_MORE_PROPERTIES = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
 
 
 async def from_client(
@@ -46,11 +43,11 @@ async def from_client(
     names = [each.name for each in listed]
     if unknown := [name for name in effects if name not in names]:
         raise UsageError(f"`effects` names {unknown[0]!r}, which the server lacks. It has: {', '.join(names)}.")
-    tools, safe_names = [], [_safe(prefix + name) for name in names]
+    tools, shown_names = [], safe_names(names, prefix)
     for each in listed:
         effect = effects.get(each.name) or _hinted(each.annotations if trust_hints else None)
         try:
-            tools.append(_wrap(client, each, _name(prefix + each.name, safe_names), effect))
+            tools.append(_wrap(client, each, shown_names[each.name], effect))
         except UsageError as error:
             if each.name in effects:
                 raise
@@ -89,15 +86,13 @@ def _wrap(client: Client, remote: types.Tool, name: str, effect: Effect) -> Remo
         context = contextvars.Context() if isinstance(client.server, MCPServer | Server) else None
         sent = asyncio.create_task(client.call_tool(remote.name, arguments, meta=meta), context=context)
         try:
-            return value_of(remote, await sent)
+            return value_of(remote.meta, await sent)
         except MCPError as error:
             if (refused := refusal(error)) is None:
                 raise
             return refused
 
-    schema = remote.input_schema
-    if "properties" in schema and _MORE_PROPERTIES.isdisjoint(schema):  # Servers drop a misspelt filter in silence.
-        schema = schema | {"additionalProperties": False}
+    schema = closed(remote.input_schema)
     options: Any = {"effect": effect, "classify": _sniff_unless_file if isinstance(effect, ReadOnly) else None}
     wrapped: RemoteTool = tool(call, name=name, description=remote.description, parameters=schema, **options)
     return wrapped
@@ -106,15 +101,3 @@ def _wrap(client: Client, remote: types.Tool, name: str, effect: Effect) -> Remo
 def _sniff_unless_file(value: Any) -> Result[Any] | None:
     """Text that ends in a line break is a file or a command's output, whatever failure it tells of."""
     return None if isinstance(value, str) and value.endswith("\n") else sniff(value)
-
-
-def _safe(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
-
-
-def _name(name: str, safe_names: list[str]) -> str:
-    """MCP allows dots and 128 characters, and model providers do not. `user.get` must not become `user_get` too."""
-    safe = _safe(name)
-    if len(safe) <= 64 and (safe == name or safe_names.count(safe) == 1):
-        return safe
-    return f"{safe[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -7,8 +7,8 @@ from typing import Any
 
 from mcp import types
 
-from toolsdk import Decision, Error, InboxItem, Result
-from toolsdk_adapters._runs import encoded_images, question
+from toolsdk import Decision, Error, Result
+from toolsdk_adapters._runs import encoded_images
 
 APPROVAL_FORM = {
     "type": "object",
@@ -34,12 +34,6 @@ def shows_forms(client: types.ClientCapabilities | None) -> bool:
     """A client that offers elicitation and names no mode means forms."""
     offered = client.elicitation if client else None
     return offered is not None and (offered.form is not None or offered.url is None)
-
-
-def approval_message(item: InboxItem) -> str:
-    shown = {name: json.dumps(value, ensure_ascii=False) for name, value in question(item).items()}
-    preview = "" if item.preview is None else f"\nPreview: {shown['preview']}"
-    return f"Approve {item.tool} with {shown['args']}?{preview}\n{item.reason}"
 
 
 def read_answer(answer: object, client: types.Implementation | None) -> Decision | None:

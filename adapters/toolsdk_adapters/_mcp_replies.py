@@ -19,7 +19,7 @@ _CAUTION = re.compile(
 )
 
 
-def value_of(remote: types.Tool, reply: types.CallToolResult) -> Any:
+def value_of(tool_meta: dict[str, Any] | None, reply: types.CallToolResult) -> Any:
     data = reply.structured_content
     parts = [
         each.text if isinstance(each, types.TextContent) else each.model_dump(mode="json", exclude_none=True)
@@ -27,13 +27,20 @@ def value_of(remote: types.Tool, reply: types.CallToolResult) -> Any:
     ]
     texts = [each for each in parts if isinstance(each, str)]
     others = [each for each in parts if isinstance(each, dict)]
-    if EFFECT in (remote.meta or {}) and isinstance(data, dict):
+    if EFFECT in (tool_meta or {}) and isinstance(data, dict):
         return _from_toolsdk_server(data, others)
     if reply.is_error:
         return {"error": _failure(texts, data)}
     if data is None:
         return parts[0] if len(parts) == 1 else parts
     return _from_structured(data, texts, others)
+
+
+def sent_as(value: Any) -> list[Any]:
+    """The structured contents that `value_of` may have read this value from."""
+    if isinstance(value, dict):
+        value = {name: part for name, part in value.items() if name not in ("_note", "_attachments")}
+    return [value, {"result": value}, {"content": value}]
 
 
 def _failure(texts: list[str], data: Any) -> str:
@@ -74,6 +81,8 @@ def refusal(error: MCPError) -> Error | None:
         asked = error.data.get("elicitations", []) if isinstance(error.data, dict) else []
         pages = " ".join(f"{each.get('message', '')} {each.get('url', '')}" for each in asked)
         return Error("unauthorized", f"It did not run. The user must first visit a page: {pages}")
+    if error.code in (types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION):
+        return Error("rejected", error.message)
     if error.code == types.METHOD_NOT_FOUND:
         return Error("unknown_tool", error.message)
     # The same code comes when the tool has run and its output does not fit, or a look-up inside it has failed.

@@ -12,9 +12,9 @@ from mcp.shared.inbound import find_invalid_x_mcp_header
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolsdk import Error, Result, Toolbox, UsageError
-from toolsdk_adapters._mcp_forms import APPROVAL_FORM, approval_message, read_answer, shows_forms, tool_reply
+from toolsdk_adapters._mcp_forms import APPROVAL_FORM, read_answer, shows_forms, tool_reply
 from toolsdk_adapters._mcp_runs import ClientCall, Clients, Ctx, answered, question_key
-from toolsdk_adapters._runs import RunId, Runs, Values
+from toolsdk_adapters._runs import RunId, Runs, Values, approval_message
 
 EFFECT = "toolsdk/effect"
 

@@ -171,6 +171,13 @@ def question(item: InboxItem) -> dict[str, Any]:
     return data
 
 
+def approval_message(item: InboxItem) -> str:
+    """The same as text, for a host that shows only that."""
+    shown = {name: json.dumps(value, ensure_ascii=False) for name, value in question(item).items()}
+    preview = "" if item.preview is None else f"\nPreview: {shown['preview']}"
+    return f"Approve {item.tool} with {shown['args']}?{preview}\n{item.reason}"
+
+
 def digest(data: object) -> str:
     """Stands for arguments or messages in a note of the ledger, since they may hold secrets."""
     return hashlib.sha256(json.dumps(data, sort_keys=True, default=_json).encode()).hexdigest()

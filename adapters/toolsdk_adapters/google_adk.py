@@ -12,7 +12,17 @@ from urllib.parse import quote
 
 from toolsdk import Decision, Error, InboxItem, Recovery, Result, Run, Toolbox, UsageError
 from toolsdk.extend import images, one_try, only_reads
-from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, question, to_ask_again
+from toolsdk_adapters._runs import (
+    RunId,
+    Runs,
+    Values,
+    approval_message,
+    digest,
+    extra,
+    hears_user,
+    question,
+    to_ask_again,
+)
 from toolsdk_adapters._schemas import provider_schemas
 
 with extra("google-adk"):
@@ -103,7 +113,7 @@ class _Tool(BaseTool):
         if ctx.tool_confirmation is not None:  # ADK drops a second request for one call's confirmation.
             return to_ask_again(result)
         item = await self._runs.box.inbox.aget(item_id)
-        ctx.request_confirmation(hint=_hint(item), payload=question(item))
+        ctx.request_confirmation(hint=approval_message(item), payload=question(item))
         ctx.actions.skip_summarization = True
         return result
 
@@ -129,12 +139,6 @@ def _decision(ctx: ToolContext, shown: Mapping[str, Any]) -> Decision:
     if "args" in said:
         return Decision(False, by, f"The approver wants these arguments instead: {json.dumps(said['args'])}")
     return Decision(bool(answer and answer.confirmed), by, reason)
-
-
-def _hint(item: InboxItem) -> str:
-    shown = {name: json.dumps(value, ensure_ascii=False) for name, value in question(item).items()}
-    preview = "" if item.preview is None else f"\nPreview: {shown['preview']}"
-    return f"Approve {item.tool} with {shown['args']}?{preview}\n{item.reason}"
 
 
 def _response(ctx: ToolContext, result: Result[Any]) -> dict[str, Any]:
