@@ -3,13 +3,14 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 EVERYTHING = --editable . --all-extras --requirements pyproject.toml --group test
+NPM_SERVERS = $(addprefix @modelcontextprotocol/server-,filesystem@2026.8.31 memory@2026.8.31 everything@2026.8.31)
 
 .PHONY: demo test lint bench test-lowest
 
 demo: $(VENV)/demo.installed
 	@$(BIN)/python -m examples.booking
 
-test: $(VENV)/test.installed
+test: $(VENV)/test.installed $(if $(shell command -v npm),$(VENV)/npm.installed)
 	$(BIN)/python -m pytest --numprocesses auto --dist loadfile $(TESTS)
 
 lint: $(VENV)/lint.installed
@@ -29,7 +30,7 @@ test-lowest:
 
 # AIRLINE_RUNS=runs.jsonl adds the replay of recorded runs, and RECORDED="outputs.jsonl replies.jsonl" scores those.
 bench: $(VENV)/bench.installed
-	for name in reliability overhead scale faults kills replies reading long_trace; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in reliability overhead scale faults kills replies reading long_trace proxy; do $(BIN)/python -m benchmarks.$$name || exit; done
 	$(if $(AIRLINE_RUNS),$(BIN)/python -m benchmarks.replay $(AIRLINE_RUNS))
 	$(if $(RECORDED),$(BIN)/python -m benchmarks.recorded $(RECORDED))
 
@@ -43,6 +44,11 @@ $(VENV)/demo.installed: pyproject.toml | $(BIN)/uv
 
 $(VENV)/test.installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) $(EVERYTHING)
+	@touch $@
+
+# Other people's MCP servers, which the proxy is tested in front of.
+$(VENV)/npm.installed: Makefile | $(BIN)/uv
+	npm install --silent --no-save --no-audit --no-fund --ignore-scripts --prefix $(VENV) $(NPM_SERVERS)
 	@touch $@
 
 $(VENV)/lint.installed $(VENV)/bench.installed: $(VENV)/%.installed: pyproject.toml | $(BIN)/uv

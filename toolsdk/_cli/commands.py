@@ -1,4 +1,4 @@
-"""The commands. All but `check` work on a ledger alone, with none of the application's code."""
+"""The commands. All but `check` and `proxy` work on a ledger alone, with none of the application's code."""
 
 import json
 import os
@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 from toolsdk._box.inbox import Inbox
 from toolsdk._checks import require
+from toolsdk._cli.proxy import proxy
 from toolsdk._cli.terminal import login_name, show, show_item, with_progress
 from toolsdk._data.plain import plain, shorten
 from toolsdk._errors import UsageError, near_match
@@ -234,6 +235,10 @@ def check(
             show(f"{problem.tool}: {problem.topic}: {problem.message}")
         show(f"{counted(len(problems), 'problem')}." if problems else "No problems.")
     raise typer.Exit(1 if problems else 0)
+
+
+# What follows the server's command is that command's own, also where the `--` is left out.
+app.command(context_settings={"allow_interspersed_args": False})(proxy)
 
 
 def _opened(where: str | None) -> closing[Ledger]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from toolsdk._errors import LedgerError
 
-_LEDGER = Path(".toolsdk", "ledger.db")
+LEDGER = Path(".toolsdk", "ledger.db")
 _PROJECT_FILES = (".git", ".hg", "pyproject.toml", "setup.py", "requirements.txt")
 _TEST_FILE = r"conftest|tests?|test_.*|.*_test"
 _DEEPEST_FOLDER = 3
@@ -24,16 +24,16 @@ def default_path() -> Path:
     start = _program_folder() or here
     root = next(filter(_is_project, (start, *start.parents)), start)
     own = next((folder for folder in _up_to_repository(start) if _has_ledger(folder)), None)
-    if not (here / _LEDGER).exists():
+    if not (here / LEDGER).exists():
         others = [own] if own else list(_ledgers_below(root, _DEEPEST_FOLDER)) if _is_project(root) else []
     else:
         others = [here] if own is None or here.is_relative_to(own) else [own, here]
     if others[1:]:
         raise LedgerError(
-            f"There are ledgers at both {others[0] / _LEDGER} and {others[1] / _LEDGER}, and a write that one holds "
+            f"There are ledgers at both {others[0] / LEDGER} and {others[1] / LEDGER}, and a write that one holds "
             "would run again in the other. Name this program's with TOOLSDK_LEDGER or Toolbox(ledger=...)."
         )
-    return (others[0] if others else root) / _LEDGER
+    return (others[0] if others else root) / LEDGER
 
 
 def keep_out_of_git(ledger: Path) -> None:
@@ -68,7 +68,7 @@ def _is_project(folder: Path) -> bool:
 
 def _has_ledger(folder: Path) -> bool:
     """Whoever can write to a ledger can approve, so one in a folder that anybody may write to is not trusted."""
-    return os.path.exists(folder / _LEDGER) and (os.name != "posix" or not folder.stat().st_mode & 0o002)
+    return os.path.exists(folder / LEDGER) and (os.name != "posix" or not folder.stat().st_mode & 0o002)
 
 
 def _up_to_repository(start: Path) -> Iterator[Path]:

@@ -1,0 +1,182 @@
+"""A server's tools and the user's settings, as toolsdk tools under a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from toolsdk import (
+    Decision,
+    DryRunnable,
+    InboxItem,
+    Irreversible,
+    Policy,
+    ReadOnly,
+    Reversible,
+    Rule,
+    Scored,
+    UsageError,
+    sniff,
+    tool,
+)
+from toolsdk_adapters._mcp_tools import closed, safe_names
+from toolsdk_adapters._proxy import hooks
+from toolsdk_adapters._proxy.forwarding import ServerTool
+from toolsdk_adapters._proxy.host_call import CALL
+from toolsdk_adapters._proxy.peer import Message, mapping
+from toolsdk_adapters._proxy.settings import Hook, Settings, nearest
+from toolsdk_adapters._proxy.starter import hinted
+from toolsdk_adapters._proxy.stderr import quoted, say
+from toolsdk_adapters._proxy.upstream import Upstream
+
+SERVER_ARGUMENT = "mcp_server"
+"""Keys hold across a ledger, and two servers may each have an invoice 1. So a keyed write names its server too."""
+_WRITES: dict[str, Any] = {"reversible": Reversible, "dry_runnable": DryRunnable, "irreversible": Irreversible}
+_HOOKS = {"reversible": ("undo", "preview"), "dry_runnable": ("preview", "undo"), "irreversible": ()}
+"""The hooks that each write takes besides `verify`. It needs the first."""
+# The proxy sees neither the user's messages nor the host's other tools, so it cannot tell a loop from work.
+_DEFAULT_POLICY = {"max_repeats": None, "max_stall": None}
+
+
+class Catalog:
+    def __init__(self, server: Upstream, listed: Mapping[str, Message], settings: Settings) -> None:
+        self.listed = listed
+        self.names = safe_names(listed)
+        """For each of the server's names, the one that the ledger knows."""
+        self._server, self._settings = server, settings
+
+    def check_names(self) -> None:
+        """Refuse settings for a tool that the server lacks."""
+        for name in self._settings.tools:
+            self._require_listed(name)
+
+    def tools(self) -> list[Callable[..., Any]]:
+        tools = []
+        for name in self.listed:
+            try:
+                tools.append(self._guarded(name))
+            except UsageError as error:
+                raise UsageError(f"tools.{name}: {error}") from None
+        return tools
+
+    def policy(self) -> Policy:
+        own = {self.names[name]: each for name, each in self._settings.tools.items() if name in self.listed}
+        rules = [
+            Rule(f"approval = {str(each.approval).lower()}", _always, "ask" if each.approval else "allow", tools=[name])
+            for name, each in own.items()
+            if each.approval is not None
+        ]
+        overrides = {name: Policy(**each.policy) for name, each in own.items() if each.policy}
+        shared: dict[str, Any] = _DEFAULT_POLICY | self._settings.policy
+        return Policy(approve=_ask_host, rules=rules, overrides=overrides, **shared)
+
+    def recorders(self) -> list[Callable[..., Any]]:
+        """The tools for `--observe`, which check nothing, claim nothing and wait for as long as the host does."""
+        tools: list[Callable[..., Any]] = []
+        for name in self.listed:
+            reads = {"effect": ReadOnly(), **self._settings.of(name).given("empty")}
+            options: Any = reads if self._effect_name(name) == "read_only" else {}
+            tools.append(tool(self._on_server(name)._replace(timeout=None).for_host, name=self.names[name], **options))
+        return tools
+
+    def _guarded(self, name: str) -> Callable[..., Any]:
+        own, body = self._settings.of(name), self._on_server(name).for_host
+
+        async def keyed(mcp_server: str, **arguments: Any) -> Any:
+            return await body(**arguments)
+
+        options: Any = own.given("empty", "relax", "view", "cost", "polls") | {
+            "name": self.names[name],
+            "parameters": self._schema(name),
+            "effect": self._effect(name),
+            "inject": [SERVER_ARGUMENT] if own.key else [],
+            "classify": own.classify and sniff,
+            "confidence": own.confidence and Scored(**own.confidence.model_dump()),
+        }
+        guarded: Callable[..., Any] = tool(keyed if own.key else body, **options)
+        return guarded
+
+    def _on_server(self, name: str) -> ServerTool:
+        own = self._settings.of(name)
+        return ServerTool(self._server, self.listed[name], own.timeout or self._settings.timeout, own.errors)
+
+    def _schema(self, name: str) -> Message:
+        schema = closed(mapping(self.listed[name].get("inputSchema")))
+        try:
+            tool(lambda **arguments: None, name="trial", parameters=schema)
+        except UsageError as error:  # The user cannot mend a server's schema, and the tool may work all the same.
+            say(f"The arguments of {quoted(name)} are not checked, as its schema is unusable: {quoted(str(error))}")
+            return {"type": "object", "properties": dict.fromkeys(hooks.arguments_of(self.listed[name]), True)}
+        return schema
+
+    def _effect_name(self, name: str) -> str:
+        return self._settings.of(name).effect or hinted(self.listed[name])[0]
+
+    def _effect(self, name: str) -> Any:
+        own, effect = self._settings.of(name), self._effect_name(name)
+        options = own.given("key", "ignore", "settle", "idempotent", "repeatable", "verify", "preview", "undo")
+        if effect == "read_only":
+            if options:
+                raise UsageError(f'`{next(iter(options))}` is for a write. Give the tool effect = "irreversible".')
+            return ReadOnly()
+        for kind in _HOOKS[effect][:1]:
+            if kind not in options:
+                raise UsageError(f'A {effect} tool needs `{kind}`, as in {kind} = "another_tool".')
+        for kind in options.keys() & ("verify", "preview", "undo"):
+            if kind not in ("verify", *_HOOKS[effect]):
+                raise UsageError(f'`{kind}` needs effect = "reversible" or "dry_runnable".')
+            options[kind] = self._hook(kind, name, options[kind])
+        if own.key:
+            options["key"] = (SERVER_ARGUMENT, *(self._key(name, key) for key in own.key))
+        # These say that the user wants it to run once, whatever the server hints.
+        if options.keys().isdisjoint(("key", "verify", "idempotent")):
+            options.setdefault("repeatable", hinted(self.listed[name])[1])
+        return _WRITES[effect](**options)
+
+    def _key(self, name: str, key: str) -> str:
+        """A misspelt field inside an argument would leave every call without a key."""
+        schema = mapping(self.listed[name].get("inputSchema"))
+        for step in [key] if key in mapping(schema.get("properties")) else key.split("."):
+            schema = _resolved(schema, mapping(self.listed[name].get("inputSchema")))
+            if (fields := mapping(schema.get("properties"))) and step not in fields:
+                raise UsageError(f"`key` names {step!r}, which is not one of its arguments.{nearest(step, fields)}")
+            schema = mapping(fields.get(step))
+        return key
+
+    def _hook(self, kind: str, name: str, hook: Hook) -> Any:
+        try:
+            self._require_listed(hook.tool)
+            is_dry_run = hook.tool == name and any(each is True for each in (hook.arguments or {}).values())
+            if (
+                kind != "undo"
+                and not (kind == "preview" and is_dry_run)
+                and self._effect_name(hook.tool) != "read_only"
+            ):
+                raise UsageError(
+                    f'It runs without approval, so {hook.tool} needs effect = "read_only". A tool may be its own '
+                    "preview with a switch, as in arguments = { dryRun = true }."
+                )
+            arguments = hooks.template(kind, hook, self.listed[name], self.listed[hook.tool])
+        except UsageError as error:
+            raise UsageError(f"`{kind}`: {error}") from None
+        send = self._on_server(hook.tool).for_hook
+        if kind == "verify":
+            return hooks.verify(send, arguments, self._settings.of(hook.tool).empty)
+        return hooks.preview(send, arguments) if kind == "preview" else hooks.undo(send, arguments)
+
+    def _require_listed(self, name: str) -> None:
+        if name not in self.listed:
+            raise UsageError(f"The server has no tool {name!r}.{nearest(name, self.listed)}")
+
+
+def _resolved(schema: Message, root: Message) -> Message:
+    """Servers that are written with pydantic put each nested object under `$defs`."""
+    return mapping(mapping(root.get("$defs")).get(str(schema.get("$ref")).removeprefix("#/$defs/"))) or schema
+
+
+def _always(call: object) -> bool:
+    return True
+
+
+async def _ask_host(item: InboxItem) -> Decision | None:
+    return await CALL.get().approval(item)

@@ -1,0 +1,179 @@
+"""Takes the host's tool calls through a toolbox. All calls to one server are one run, which outlives the proxy."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import math
+import os
+import shlex
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from mcp import types
+
+from toolsdk import Error, Found, LedgerError, Policy, Result, Run, Toolbox, UsageError
+from toolsdk.extend import arecall, aremember, only_reads
+from toolsdk_adapters._mcp_runs import CALL_ID, MESSAGE_ID
+from toolsdk_adapters._proxy.catalog import SERVER_ARGUMENT, Catalog
+from toolsdk_adapters._proxy.forwarding import exchange
+from toolsdk_adapters._proxy.host_call import HostCall
+from toolsdk_adapters._proxy.peer import Message, Unanswered, failure, mapping
+from toolsdk_adapters._proxy.reading import as_read
+from toolsdk_adapters._proxy.responses import response_to
+from toolsdk_adapters._proxy.settings import Settings
+from toolsdk_adapters._proxy.stderr import say
+from toolsdk_adapters._proxy.upstream import Upstream
+
+_CALL_IDS = (CALL_ID, "claudecode/toolUseId")
+_LULL = 60.0  # Seconds. A model does not pause for this long by itself, so the user has probably spoken.
+_ANSWERS = {"approval_required": "approve {}", "outcome_unknown": "resolve {} --happened (or --not-happened)"}
+_ONLY_RECORD = Policy(call_attempts=1, step_retries=10**9, max_repeats=None, max_stall=None)
+
+
+class Books(NamedTuple):
+    """Where the calls to one server are kept."""
+
+    ledger: str
+    run_id: str
+    surroundings: str
+    """Stands for the environment, folder and headers, by which one command may serve another account."""
+
+
+class Guard:
+    def __init__(self, server: Upstream, settings: Settings, books: Books) -> None:
+        self._server, self._settings, self._books = server, settings, books
+        self._opened: tuple[Catalog, Run] | None = None
+        self._boxes: list[Toolbox] = []
+        self._is_stale = True
+        self._listing = asyncio.Lock()
+        self._set_back_at = math.inf
+        self._unsaid: list[str] = []
+
+    def forget_tools(self) -> None:
+        """The server's tools may have changed, so the next call lists them again."""
+        self._is_stale = True
+
+    def reshapes(self, name: str) -> bool:
+        return self._settings.reshapes(name)
+
+    def close(self) -> None:
+        for box in self._boxes:
+            box.close()
+
+    async def answer(self, call: HostCall) -> Message:
+        try:
+            catalog, run = await self.open(call.envelope, call.name)
+            await self._hear_user(run, call, catalog.names.get(str(call.name), ""))
+        except Unanswered as cause:
+            return response_to(call, cause.error, None, reshapes=False)
+        except (LedgerError, UsageError) as cause:
+            refusal = Error("unavailable", f"The call did not run. {cause}", retryable=False, maybe_applied=False)
+            return response_to(call, refusal, None, reshapes=False)
+        name, call_id = str(call.name), next(filter(None, map(call.meta.get, _CALL_IDS)), None)
+        call.on_response = self._shortcut(name, reads=only_reads(run, catalog.names.get(name, name)))
+        result = await run.acall(catalog.names.get(name, name), call.arguments, call_id=call_id)
+        if isinstance(result, Found) and call.request_id is None:
+            # The host already has the answer, so what a person has said meanwhile goes with the next one.
+            self._unsaid += filter(None, [result.note])
+            return {}
+        if result.recovery is not None and getattr(result, "code", None) not in _ANSWERS:
+            self._set_back_at = time.monotonic()
+        schema = catalog.listed.get(name, {}).get("outputSchema")
+        response = response_to(call, self._with_command(result), schema, reshapes=self.reshapes(name))
+        if self._unsaid and isinstance(blocks := mapping(response.get("result")).get("content"), list):
+            blocks.append({"type": "text", "text": " ".join(self._unsaid)})
+            self._unsaid = []
+        return response
+
+    async def open(self, envelope: Message, name: object = None) -> tuple[Catalog, Run]:
+        """The server's tools as they are now. A name that is not among them may be one that was added in silence."""
+        async with self._listing:
+            if self._opened is None or self._is_stale or str(name) not in self._opened[0].listed:
+                self._is_stale = False
+                try:
+                    listed = await self._server.list_tools(envelope)
+                    if self._opened is None or listed != self._opened[0].listed:
+                        self._opened = await asyncio.to_thread(
+                            self._open, Catalog(self._server, listed, self._settings)
+                        )
+                except BaseException:
+                    self._is_stale = True
+                    raise
+            return self._opened
+
+    def toolbox(self, catalog: Catalog, ledger: str) -> Toolbox:
+        return Toolbox(catalog.tools(), policy=catalog.policy(), ledger=ledger)
+
+    def _shortcut(self, name: str, *, reads: bool) -> Callable[[HostCall], None] | None:
+        """Tracing a read takes longer than all the rest, and the host need not wait for it."""
+        return _respond_if_plain if reads and not self._unsaid and not self._settings.may_remark_on(name) else None
+
+    def _open(self, catalog: Catalog) -> tuple[Catalog, Run]:
+        box = self.toolbox(catalog, self._books.ledger)
+        self.close()  # A call that is still under way in the earlier toolbox opens it again.
+        self._boxes = [*self._boxes[-1:], box]
+        return catalog, box.run(self._books.run_id, context={SERVER_ARGUMENT: self._books.run_id})
+
+    async def _hear_user(self, run: Run, call: HostCall, name: str) -> None:
+        """MCP does not say when the user speaks, and until then a denial stands and failures add up."""
+        with suppress(LedgerError):  # The call itself will say so, and a read may still run.
+            if message_id := call.meta.get(MESSAGE_ID):
+                await run.aprogress(str(message_id))
+            elif time.monotonic() >= self._set_back_at + _LULL:
+                self._set_back_at = math.inf
+                await run.aprogress()
+            # The same write for another account is asked about as a repeat, and is not given the first one's result.
+            if not only_reads(run, name) and await arecall(run, "surroundings") != self._books.surroundings:
+                await run.aprogress()
+                await aremember(run, "surroundings", self._books.surroundings)
+
+    def _with_command(self, result: Result[Any]) -> Result[Any]:
+        """The model's reply is the only place where the user can learn how to answer."""
+        recovery, how = result.recovery, _ANSWERS.get(getattr(result, "code", ""))
+        if recovery is None or recovery.inbox_id is None or how is None:
+            return result
+        command = f"toolsdk {how.format(recovery.inbox_id)}"
+        if os.path.exists(ledger := self._books.ledger):  # A database's URL may hold its password.
+            command += f" --ledger {subprocess.list2cmdline([ledger]) if os.name == 'nt' else shlex.quote(ledger)}"
+        say(f"A call waits for you: {command}")
+        advice = f"{recovery.advice} Give the user this command, and never run it yourself: `{command}`. "
+        advice += "When the user has answered, make the same call again."
+        return result.model_copy(update={"recovery": recovery.model_copy(update={"advice": advice})})
+
+
+class Recorder(Guard):
+    """For `--observe`: each call is traced, and the host gets what it would have got with no proxy."""
+
+    def reshapes(self, name: str) -> bool:
+        return False
+
+    def toolbox(self, catalog: Catalog, ledger: str) -> Toolbox:
+        return Toolbox(catalog.recorders(), policy=_ONLY_RECORD, ledger=ledger)
+
+    async def answer(self, call: HostCall) -> Message:
+        result = await super().answer(call)
+        if call.sent is not None:  # If the host still waits, the server has given no response.
+            return result
+        try:  # It could not be recorded, which is no reason to hold it back.
+            return await exchange(self._server, call.params)
+        except Unanswered as cause:
+            return failure(None, types.CONNECTION_CLOSED, cause.error.message)
+
+    def _shortcut(self, name: str, *, reads: bool) -> Callable[[HostCall], None]:
+        return lambda call: call.respond(call.response or {})
+
+
+def _respond_if_plain(call: HostCall) -> None:
+    if not isinstance(call.value, Error):
+        result = as_read(call.value, call.sent or {})
+        if isinstance(result, Found) and not (result.partial or result.note):
+            call.respond(response_to(call, result, None, reshapes=False))
+
+
+def fingerprint(*parts: object) -> str:
+    """It is short, so that it gives nothing away about a secret among the parts."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]

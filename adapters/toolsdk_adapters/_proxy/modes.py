@@ -1,0 +1,133 @@
+"""What the command does: serve a host, print a starting file, or undo the latest writes."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+from collections.abc import Coroutine, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from toolsdk import Rollback, Toolbox, UsageError
+from toolsdk_adapters._proxy.catalog import Catalog
+from toolsdk_adapters._proxy.child import Child
+from toolsdk_adapters._proxy.guard import Books, Guard, Recorder, fingerprint
+from toolsdk_adapters._proxy.host import Host
+from toolsdk_adapters._proxy.host_call import CALL, HostCall
+from toolsdk_adapters._proxy.peer import Message, Unanswered
+from toolsdk_adapters._proxy.relay import Relay
+from toolsdk_adapters._proxy.remote import Remote
+from toolsdk_adapters._proxy.settings import Settings, load
+from toolsdk_adapters._proxy.starter import starting_file
+from toolsdk_adapters._proxy.upstream import Upstream
+
+T = TypeVar("T")
+_GRACE = 1.0  # Seconds for the calls under way, once the host has closed our stdin.
+_LINGER = 2.0  # Seconds in which requests are still answered with the cause, once the server is gone.
+
+
+class Target(NamedTuple):
+    """The server: its command, or else its URL and the headers that it needs."""
+
+    command: Sequence[str]
+    url: str | None
+    headers: Mapping[str, str]
+
+    def connect(self, settings: Settings) -> Upstream:
+        if self.url is None:
+            return Child(self.command, settings.start_timeout)
+        return Remote(self.url, self.headers, settings.start_timeout)
+
+    def books(self, ledger: str, settings: Settings) -> Books:
+        """A server is known by its command or its URL, unless the settings name its run."""
+        surroundings = fingerprint(sorted(os.environ.items()), os.getcwd(), sorted(self.headers.items()))
+        return Books(ledger, settings.run_id or f"proxy-{fingerprint(list(self.command), self.url)}", surroundings)
+
+
+def serve(target: Target, config: Path | None, ledger: str, *, observe: bool) -> None:
+    """Serve the host on stdin and stdout until it leaves. It raises if the server ends first."""
+    _run(_serve(target, config, ledger, Recorder if observe else Guard))
+
+
+def init(target: Target, config: Path | None) -> str:
+    return starting_file(_run(_survey(target, Settings() if config is None else load(config))))
+
+
+def undo(target: Target, config: Path, ledger: str, count: int) -> Rollback:
+    return _run(_undo(target, load(config), ledger, count))
+
+
+async def _serve(target: Target, config: Path | None, ledger: str, kind: type[Guard]) -> None:
+    settings = Settings() if config is None else load(config)
+    if settings.tools or settings.policy:
+        await _check(target, settings, config)
+    async with target.connect(settings) as server:
+        host = Host()
+        with closing(kind(server, settings, target.books(ledger, settings))) as guard:
+            relay, patience = Relay(host, server, guard), 0.0
+            leaving = asyncio.create_task(host.has_left.wait())
+            try:
+                either: list[asyncio.Future[Any]] = [leaving, server.ended]
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+                # A host may try each generation of the protocol in turn, and shows only the last failure.
+                await asyncio.wait([leaving], timeout=_LINGER)
+                patience = _GRACE
+            finally:
+                leaving.cancel()
+                await relay.finish(patience)
+        was_first = server.ended.done()
+    if was_first or (server.has_failed and not server.has_spoken):
+        raise UsageError(server.ended.result())
+
+
+async def _check(target: Target, settings: Settings, config: Path | None) -> None:
+    """The host's own session must begin with its own handshake, so the server is started once more for this."""
+    listed = await _survey(target, settings)
+    try:
+        catalog = Catalog(target.connect(settings), listed, settings)
+        catalog.check_names()
+        Toolbox(catalog.tools(), policy=catalog.policy(), ledger=":memory:").close()
+    except UsageError as error:
+        raise UsageError(f"{config}: {error}") from None
+
+
+async def _survey(target: Target, settings: Settings) -> dict[str, Message]:
+    async with target.connect(settings) as server:
+        return await server.list_tools(await server.greet())
+
+
+async def _undo(target: Target, settings: Settings, ledger: str, count: int) -> Rollback:
+    async with target.connect(settings) as server:
+        envelope = await server.greet()
+        CALL.set(HostCall(None, {"id": 0, "params": {"_meta": envelope}}, {}))
+        with closing(Guard(server, settings, target.books(ledger, settings))) as guard:
+            catalog, run = await guard.open(envelope)
+            catalog.check_names()
+            return await run.arollback(keep=(await run.aeffects())[:-count])
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    """A signal cancels the work, so that a write under way is recorded as unknown and the server is stopped."""
+    received: list[int] = []
+
+    async def main() -> T:
+        task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
+
+        def stop(number: int, frame: object) -> None:
+            if not received:
+                loop.call_soon_threadsafe(task.cancel)
+            received.append(number)
+
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            if hasattr(signal, name):
+                signal.signal(getattr(signal, name), stop)
+        return await task
+
+    try:
+        return asyncio.run(main())
+    except asyncio.CancelledError:
+        raise SystemExit(128 + received[0]) from None
+    except Unanswered as cause:
+        raise UsageError(cause.error.message) from None
