@@ -31,6 +31,9 @@ def test_each_kind_of_answer_gets_its_type(desk):
             )
             assert expected != "found" or reply["content"] == answer["content"]
             assert expected != "empty" or told(reply)["conclusive"] is False
+        for doubtful in ("{}", "Error: the first line of a long log" + "\nand more" * 5000):
+            assert told(desk.echo(wire, text(doubtful)))["server_said"] == doubtful
+        assert "structuredContent" not in wire.call("send.typed", invoice="A")
         (desk.folder / "reply.json").write_text(json.dumps(text('{"fault": "none", "rows": []}')))
         assert gist(wire.call("echo", fault="none")) == "empty"
         assert "Did you mean 'invoice'?" in told(wire.call("find", invoise="A"))["message"]

@@ -160,11 +160,13 @@ def test_the_users_next_message_lets_a_denied_call_ask_again(desk):
         assert [gist(send(message)) for message in ("m1", "m2")] == ["denied", "approval_required"]
 
 
-def test_a_lull_after_a_denial_counts_as_the_users_next_message(desk):
-    lull = "from toolsdk_adapters._proxy import guard; guard._LULL = 0; from toolsdk._cli import main; main()"
-    with desk.wire([TOOLSDK[0], "-c", lull, *desk.proxy()[3:]]) as wire:
+def test_a_lull_after_a_denial_counts_as_the_users_next_message_also_after_a_restart(desk):
+    with desk.wire() as wire:
         desk.toolsdk("deny", told(wire.call("send", invoice="A"))["recovery"]["inbox_id"])
-        assert [gist(wire.call("send", invoice="A")) for _ in range(2)] == ["denied", "approval_required"]
+        assert [gist(wire.call("send", invoice="A")) for _ in range(2)] == ["denied"] * 2
+    short_lull = "import toolsdk._cli, toolsdk_adapters._proxy.conversation as c; c._LULL = 0; toolsdk._cli.main()"
+    with desk.wire([TOOLSDK[0], "-c", short_lull, *desk.proxy()[3:]]) as wire:
+        assert gist(wire.call("send", invoice="A")) == "approval_required"
 
 
 def test_a_read_that_the_server_turns_into_a_write_needs_approval(desk):

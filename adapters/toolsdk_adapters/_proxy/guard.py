@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
-import math
 import os
 import shlex
 import subprocess
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from mcp import types
 
 from toolsdk import Error, Found, LedgerError, Policy, Result, Run, Toolbox, UsageError
-from toolsdk.extend import arecall, aremember, only_reads
+from toolsdk.extend import only_reads
 from toolsdk_adapters._mcp_runs import CALL_ID, MESSAGE_ID
 from toolsdk_adapters._proxy.catalog import SERVER_ARGUMENT, Catalog
+from toolsdk_adapters._proxy.conversation import Conversation
 from toolsdk_adapters._proxy.forwarding import exchange
 from toolsdk_adapters._proxy.host_call import HostCall
 from toolsdk_adapters._proxy.peer import Message, Unanswered, failure, mapping
@@ -29,7 +26,6 @@ from toolsdk_adapters._proxy.stderr import say
 from toolsdk_adapters._proxy.upstream import Upstream
 
 _CALL_IDS = (CALL_ID, "claudecode/toolUseId")
-_LULL = 60.0  # Seconds. A model does not pause for this long by itself, so the user has probably spoken.
 _ANSWERS = {"approval_required": "approve {}", "outcome_unknown": "resolve {} --happened (or --not-happened)"}
 _ONLY_RECORD = Policy(call_attempts=1, step_retries=10**9, max_repeats=None, max_stall=None)
 
@@ -40,7 +36,6 @@ class Books(NamedTuple):
     ledger: str
     run_id: str
     surroundings: str
-    """Stands for the environment, folder and headers, by which one command may serve another account."""
 
 
 class Guard:
@@ -50,7 +45,7 @@ class Guard:
         self._boxes: list[Toolbox] = []
         self._is_stale = True
         self._listing = asyncio.Lock()
-        self._set_back_at = math.inf
+        self._conversation = Conversation(books.surroundings)
         self._unsaid: list[str] = []
 
     def forget_tools(self) -> None:
@@ -65,23 +60,22 @@ class Guard:
             box.close()
 
     async def answer(self, call: HostCall) -> Message:
+        """The response, unless the call has been given one already."""
+        name, call_id = str(call.name), next(filter(None, map(call.meta.get, _CALL_IDS)), None)
         try:
-            catalog, run = await self.open(call.envelope, call.name)
-            await self._hear_user(run, call, catalog.names.get(str(call.name), ""))
-        except Unanswered as cause:
-            return response_to(call, cause.error, None, reshapes=False)
-        except (LedgerError, UsageError) as cause:
+            catalog, run = await self.open(call.envelope, name)
+        except (Unanswered, LedgerError, UsageError) as cause:
             refusal = Error("unavailable", f"The call did not run. {cause}", retryable=False, maybe_applied=False)
             return response_to(call, refusal, None, reshapes=False)
-        name, call_id = str(call.name), next(filter(None, map(call.meta.get, _CALL_IDS)), None)
-        call.on_response = self._shortcut(name, reads=only_reads(run, catalog.names.get(name, name)))
-        result = await run.acall(catalog.names.get(name, name), call.arguments, call_id=call_id)
+        reads = only_reads(run, name_in_box := catalog.names.get(name, name))
+        await self._conversation.before(run, call.meta.get(MESSAGE_ID), reads=reads)
+        call.on_response = self._shortcut(name, reads=reads)
+        result = await run.acall(name_in_box, call.arguments, call_id=call_id)
+        await self._conversation.after(run, result)
         if isinstance(result, Found) and call.request_id is None:
             # The host already has the answer, so what a person has said meanwhile goes with the next one.
             self._unsaid += filter(None, [result.note])
             return {}
-        if result.recovery is not None and getattr(result, "code", None) not in _ANSWERS:
-            self._set_back_at = time.monotonic()
         schema = catalog.listed.get(name, {}).get("outputSchema")
         response = response_to(call, self._with_command(result), schema, reshapes=self.reshapes(name))
         if self._unsaid and isinstance(blocks := mapping(response.get("result")).get("content"), list):
@@ -89,17 +83,15 @@ class Guard:
             self._unsaid = []
         return response
 
-    async def open(self, envelope: Message, name: object = None) -> tuple[Catalog, Run]:
+    async def open(self, envelope: Message, name: str = "") -> tuple[Catalog, Run]:
         """The server's tools as they are now. A name that is not among them may be one that was added in silence."""
         async with self._listing:
-            if self._opened is None or self._is_stale or str(name) not in self._opened[0].listed:
+            if self._opened is None or self._is_stale or name not in self._opened[0].listed:
                 self._is_stale = False
                 try:
                     listed = await self._server.list_tools(envelope)
                     if self._opened is None or listed != self._opened[0].listed:
-                        self._opened = await asyncio.to_thread(
-                            self._open, Catalog(self._server, listed, self._settings)
-                        )
+                        self._opened = await asyncio.to_thread(self._open, listed)
                 except BaseException:
                     self._is_stale = True
                     raise
@@ -112,24 +104,12 @@ class Guard:
         """Tracing a read takes longer than all the rest, and the host need not wait for it."""
         return _respond_if_plain if reads and not self._unsaid and not self._settings.may_remark_on(name) else None
 
-    def _open(self, catalog: Catalog) -> tuple[Catalog, Run]:
+    def _open(self, listed: dict[str, Message]) -> tuple[Catalog, Run]:
+        catalog = Catalog(self._server, listed, self._settings)
         box = self.toolbox(catalog, self._books.ledger)
         self.close()  # A call that is still under way in the earlier toolbox opens it again.
         self._boxes = [*self._boxes[-1:], box]
         return catalog, box.run(self._books.run_id, context={SERVER_ARGUMENT: self._books.run_id})
-
-    async def _hear_user(self, run: Run, call: HostCall, name: str) -> None:
-        """MCP does not say when the user speaks, and until then a denial stands and failures add up."""
-        with suppress(LedgerError):  # The call itself will say so, and a read may still run.
-            if message_id := call.meta.get(MESSAGE_ID):
-                await run.aprogress(str(message_id))
-            elif time.monotonic() >= self._set_back_at + _LULL:
-                self._set_back_at = math.inf
-                await run.aprogress()
-            # The same write for another account is asked about as a repeat, and is not given the first one's result.
-            if not only_reads(run, name) and await arecall(run, "surroundings") != self._books.surroundings:
-                await run.aprogress()
-                await aremember(run, "surroundings", self._books.surroundings)
 
     def _with_command(self, result: Result[Any]) -> Result[Any]:
         """The model's reply is the only place where the user can learn how to answer."""
@@ -172,8 +152,3 @@ def _respond_if_plain(call: HostCall) -> None:
         result = as_read(call.value, call.sent or {})
         if isinstance(result, Found) and not (result.partial or result.note):
             call.respond(response_to(call, result, None, reshapes=False))
-
-
-def fingerprint(*parts: object) -> str:
-    """It is short, so that it gives nothing away about a secret among the parts."""
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]

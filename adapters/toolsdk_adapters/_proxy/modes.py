@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import os
 import signal
 from collections.abc import Coroutine, Mapping, Sequence
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from toolsdk import Rollback, Toolbox, UsageError
 from toolsdk_adapters._proxy.catalog import Catalog
 from toolsdk_adapters._proxy.child import Child
-from toolsdk_adapters._proxy.guard import Books, Guard, Recorder, fingerprint
+from toolsdk_adapters._proxy.guard import Books, Guard, Recorder
 from toolsdk_adapters._proxy.host import Host
 from toolsdk_adapters._proxy.host_call import CALL, HostCall
 from toolsdk_adapters._proxy.peer import Message, Unanswered
@@ -42,8 +43,8 @@ class Target(NamedTuple):
 
     def books(self, ledger: str, settings: Settings) -> Books:
         """A server is known by its command or its URL, unless the settings name its run."""
-        surroundings = fingerprint(sorted(os.environ.items()), os.getcwd(), sorted(self.headers.items()))
-        return Books(ledger, settings.run_id or f"proxy-{fingerprint(list(self.command), self.url)}", surroundings)
+        surroundings = _fingerprint(sorted(os.environ.items()), os.getcwd(), sorted(self.headers.items()))
+        return Books(ledger, settings.run_id or f"proxy-{_fingerprint(list(self.command), self.url)}", surroundings)
 
 
 def serve(target: Target, config: Path | None, ledger: str, *, observe: bool) -> None:
@@ -131,3 +132,8 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
         raise SystemExit(128 + received[0]) from None
     except Unanswered as cause:
         raise UsageError(cause.error.message) from None
+
+
+def _fingerprint(*parts: object) -> str:
+    """It is short, so that it gives nothing away about a secret among the parts."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]

@@ -56,16 +56,27 @@ def _with_remarks(result: Found[Any], reply: Message, schema: object) -> Message
 
 
 def _told(result: Result[Any], reply: Message, schema: object) -> Message:
-    text = result.render()
+    text = _rendering(result, reply)
     pictures = [{"type": "image", "data": data, "mimeType": kind} for kind, data in encoded_images(result)]
     others = [block for block in _blocks(reply) if mapping(block).get("type") != "text"]
     told: Message = {"content": [_text(text), *pictures, *others], "_meta": mapping(reply.get("_meta"))}
-    if isinstance(result, Error) or schema is None:
-        return told | {"structuredContent": json.loads(text), "isError": isinstance(result, Error)}
+    if isinstance(result, Error):  # Some clients check even an error's structured content against the schema.
+        return told | {"isError": True}
+    if schema is None:
+        return told | {"structuredContent": json.loads(text), "isError": False}
     given = sent_as(result.value) if isinstance(result, Found) else [reply.get("structuredContent")]
     structured = _first_that_fits(_ways_to_say(text, given, schema), schema)
     # A client raises on a success that does not fit the schema, and the model would then read nothing at all.
     return told | structured | {"isError": not structured}
+
+
+def _rendering(result: Result[Any], reply: Message) -> str:
+    """What looks like nothing may be a file that holds `{}`, and a long guess is cut. Those get the server's words."""
+    text = result.render()
+    said = "\n".join(str(block.get("text")) for block in map(mapping, _blocks(reply)) if block.get("type") == "text")
+    if said and (result.kind == "empty" or (result.kind == "low_confidence" and len(said) > len(text))):
+        return json.dumps(json.loads(text) | {"server_said": said}, ensure_ascii=False, separators=(",", ":"))
+    return text
 
 
 def _ways_to_say(text: str, given: list[Any], schema: object) -> Iterator[Any]:
