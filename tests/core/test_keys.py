@@ -7,7 +7,7 @@ from typing import Annotated
 from uuid import UUID
 
 import pytest
-from pydantic import SecretStr
+from pydantic import Secret, SecretStr
 
 from tests.support.till import only, outcome, yes
 from toolsdk import Irreversible, tool
@@ -94,6 +94,19 @@ def test_a_caller_with_another_secret_gets_a_conflict(make_box, wrap, run_id):
     assert outcome(stranger) == "conflict" and "acme" not in stranger.render()
     assert "No effects stand" not in stranger.recovery.advice
     assert outcome(call("three", "secret-one")) == "replayed"
+
+
+@pytest.mark.parametrize(
+    "wrap", [SecretStr, lambda pin: Secret(int(pin)), lambda pin: {"key": SecretStr("shared"), "pin": SecretStr(pin)}]
+)
+def test_a_secret_that_is_too_short_to_scrub_still_tells_callers_apart(make_box, wrap):
+    @tool(effect=Irreversible(key="order"))
+    def refund(order: str, caller: Annotated[object, Injected("caller")]) -> str:
+        return "receipt"
+
+    box = make_box(refund, approve=yes)
+    runs = [box.run(f"r{n}", context={"caller": wrap(pin)}) for n, pin in enumerate(["123", "456", "123"])]
+    assert [outcome(run.call("refund", {"order": "1001"})) for run in runs] == ["found", "conflict", "replayed"]
 
 
 def test_a_request_closes_when_another_run_makes_its_effect(box_with, charged):

@@ -171,7 +171,9 @@ def _credentials(spec: ToolSpec, arguments: Arguments) -> str:
     for name in sorted(arguments.live.difference(spec.parameters.contexts)):
         walk = Plain()
         data = walk(arguments.values[name])
-        inside = {*secret_texts(walk.secret_objects), *named_secrets(data)}
+        # A short text or a number is never scrubbed, so it has no texts, and in `data` it is only a mask.
+        unscrubbed = [digest(each.get_secret_value()) for each in walk.secret_objects if not secret_texts([each])]
+        inside = {*secret_texts(walk.secret_objects), *named_secrets(data), *unscrubbed}
         whole = secret_texts([data]) or ([data] if walk.faithful and data is not None else [])
         secrets += sorted(inside) or sorted(whole)
     return slow_digest(hashed(secrets)) if secrets else ""
