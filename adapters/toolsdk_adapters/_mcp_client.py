@@ -86,18 +86,31 @@ def _wrap(client: Client, remote: types.Tool, name: str, effect: Effect) -> Remo
         context = contextvars.Context() if isinstance(client.server, MCPServer | Server) else None
         sent = asyncio.create_task(client.call_tool(remote.name, arguments, meta=meta), context=context)
         try:
-            return value_of(remote.meta, await sent)
+            reply = await sent
         except MCPError as error:
             if (refused := refusal(error)) is None:
                 raise
             return refused
+        value = value_of(remote.meta, reply)
+        return _Flagged(value) if reply.is_error and isinstance(value, dict) else value
 
     schema = closed(remote.input_schema)
-    options: Any = {"effect": effect, "classify": _sniff_unless_file if isinstance(effect, ReadOnly) else None}
+    options: Any = {"effect": effect, "classify": _classify_read if isinstance(effect, ReadOnly) else _classify_write}
     wrapped: RemoteTool = tool(call, name=name, description=remote.description, parameters=schema, **options)
     return wrapped
 
 
-def _sniff_unless_file(value: Any) -> Result[Any] | None:
-    """Text that ends in a line break is a file or a command's output, whatever failure it tells of."""
-    return None if isinstance(value, str) and value.endswith("\n") else sniff(value)
+class _Flagged(dict[str, Any]):
+    """The `{"error": text}` of a reply with `isError`. It failed, even if the text is "0" or repeats an argument."""
+
+
+def _classify_write(value: Any) -> Error | None:
+    return Error("rejected", value["error"], maybe_applied=True) if isinstance(value, _Flagged) else None
+
+
+def _classify_read(value: Any) -> Result[Any] | None:
+    # Text that ends in a line break is a file or a command's output, whatever failure it tells of.
+    result = None if isinstance(value, str) and value.endswith("\n") else sniff(value)
+    return (
+        Error("rejected", value["error"]) if isinstance(value, _Flagged) and not isinstance(result, Error) else result
+    )

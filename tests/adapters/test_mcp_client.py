@@ -119,6 +119,18 @@ async def test_a_reply_to_a_read_becomes_a_result(given, kind, value):
     assert (result.kind, getattr(result, "value", None)) == (kind, value)
 
 
+@pytest.mark.parametrize("text", ["0", "false", "ok", "200", "no error", "No such order."])
+@pytest.mark.parametrize("effect", [ReadOnly(), Irreversible()], ids=["read", "write"])
+async def test_the_error_flag_decides_whatever_the_text_says(text, effect):
+    seen = []
+    async with Client(serving(reply(text, is_error=True), "get")) as client:
+        (get,) = await from_client(client, effects={"get": effect})
+        result = await open_run([get]).acall("get", {"query": text})
+        await open_run([tool(get, classify=seen.append)]).acall("get")
+    assert (result.kind, result.maybe_applied, seen) == ("error", effect != ReadOnly(), [{"error": text}])
+    assert text in result.message
+
+
 async def test_a_failed_write_is_unknown_unless_the_user_vouches_for_the_servers_errors():
     async with Client(serving(reply("The card was declined.", is_error=True), "pay")) as client:
         (pay,) = await from_client(client)
