@@ -19,7 +19,7 @@ __all__ = ["observer"]
 # The conventions forbid an invented id. Adapters make up a run's when they are given none, and a Temporal activity and
 # a plan's step make up a call's.
 _MADE_UP_RUN_ID = re.compile(r"(unnamed|mcp|mcp-call.*)-[0-9a-f]{32}")
-_MADE_UP_CALL_ID = re.compile(r"[\w-]+/[^/]+|.+ attempt \d+")
+_MADE_UP_CALL_ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)+/.+|goal \w+ attempt \d+")
 
 
 def observer(

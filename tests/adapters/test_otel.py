@@ -152,3 +152,9 @@ def test_ids_that_toolsdk_made_up_are_left_out(make_box, provider, spans):
         (span.attributes.get("gen_ai.conversation.id"), span.attributes.get("gen_ai.tool.call.id")) for span in spans()
     ]
     assert ids == [("trip", None), ("test", None), (None, "functions.search:0")]
+
+
+@pytest.mark.parametrize("call_id", ["call_7__thought__CiQB/0e2K", "batch/7", "step attempt 2"])
+def test_an_id_that_was_given_is_kept_whatever_it_holds(make_box, provider, spans, call_id):
+    make_box(save, observers=[observer(provider)]).run("trip").call("save", call_id=call_id)
+    assert spans()[0].attributes["gen_ai.tool.call.id"] == call_id
