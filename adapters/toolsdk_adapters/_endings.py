@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import re
+from enum import Enum
 
 from toolsdk import Error, Recovery
 
@@ -28,7 +29,7 @@ def cut_off(ending: object, *, is_last: bool) -> Error | None:
 
     A limit spoils only the call that it interrupted. Any other ending that is not known to be whole spoils them all.
     """
-    word = str(ending).lower()
+    word = str(ending.value if isinstance(ending, Enum) else ending).lower()
     if ending is None or _WHOLE.fullmatch(word) or (word in _AT_A_LIMIT and not is_last):
         return None
     message = f"The reply that made this call did not end normally ({word:.60}), so the call did not run."

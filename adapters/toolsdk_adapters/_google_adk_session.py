@@ -30,20 +30,16 @@ class Reply(NamedTuple):
 
 def reply_of(ctx: ToolContext, name: str) -> Reply:
     events, call_id = ctx.session.events, ctx.function_call_id
-    for index in reversed(range(len(events))):
-        calls = events[index].get_function_calls()
-        place = next((n for n, call in enumerate(calls) if (call.id, call.name) == (call_id, name)), None)
-        if place is not None:
-            break
-    else:  # Code has called the tool, and no model.
+    if (index := _index_of_reply(ctx, name)) is None:  # Code has called the tool, and no model.
         return Reply(uuid.uuid4().hex, [], None)
-    event, later = events[index], events[index + 1 :]
+    event, later, calls = events[index], events[index + 1 :], events[index].get_function_calls()
+    place = [(call.id, call.name) for call in calls].index((call_id, name))
     reply_id = " ".join([event.id, *(each.id for each in later if _is_from_client(each))])
-    if ctx.tool_confirmation is not None:  # Nobody would have been asked about a call that was cut off.
-        answered = questions_answered(ctx)
-        return Reply(reply_id, [call for call in calls[:place] if call.id in answered], None)
-    finished = {response.id for each in later for response in each.get_function_responses()}
     refusal = cut_off(_ending(ctx, event, calls[place]), is_last=calls[-1].id == call_id)
+    if ctx.tool_confirmation is not None:
+        answered = questions_answered(ctx)
+        return Reply(reply_id, [call for call in calls[:place] if call.id in answered], refusal)
+    finished = {response.id for each in later for response in each.get_function_responses()}
     return Reply(reply_id, [call for call in calls[:place] if call.id not in finished], refusal)
 
 
@@ -81,6 +77,17 @@ def model_of(ctx: ToolContext) -> BaseLlm:
     return agent.canonical_model
 
 
+def _index_of_reply(ctx: ToolContext, name: str) -> int | None:
+    """Agents that run side by side share the session, and may give the same ids. So this agent's own come first."""
+    branch = ctx.get_invocation_context().branch
+    ranked = [
+        (event.author == ctx.agent_name, event.branch == branch, index)
+        for index, event in enumerate(ctx.session.events)
+        if (ctx.function_call_id, name) in ((call.id, call.name) for call in event.get_function_calls())
+    ]
+    return max(ranked)[-1] if ranked else None
+
+
 def _is_from_client(event: Event) -> bool:
     """The input that one agent gives another is also put down to the user, but belongs to no invocation."""
     return event.author == "user" and bool(event.invocation_id)
@@ -89,8 +96,7 @@ def _is_from_client(event: Event) -> bool:
 def _ending(ctx: ToolContext, event: Event, call: types.FunctionCall) -> str | None:
     if event.interrupted or call.will_continue or _stream_broke_off(ctx, event):
         return UNFINISHED
-    reason = event.error_code or event.finish_reason
-    return reason.value if isinstance(reason, types.FinishReason) else reason
+    return event.error_code or event.finish_reason
 
 
 def _stream_broke_off(ctx: ToolContext, event: Event) -> bool:

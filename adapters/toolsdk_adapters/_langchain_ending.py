@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,7 +28,19 @@ def refusal_of(reply: AIMessage, name: str, call_id: str | None) -> Error | None
             return error
         if (error := cut_off(block.get("status"), is_last=True)) is not None:
             return error
-    return cut_off(_ending(reply.response_metadata), is_last=reply.tool_calls[-1]["id"] == call_id)
+    ending = _ending(reply.response_metadata) or (UNFINISHED if _has_half_a_call(reply) else None)
+    return cut_off(ending, is_last=reply.tool_calls[-1]["id"] == call_id)
+
+
+def _has_half_a_call(reply: AIMessage) -> bool:
+    """Integrations for chat completions keep the text that the model wrote, beside the mended arguments."""
+    try:
+        for raw in reply.additional_kwargs.get("tool_calls") or ():
+            if isinstance(raw, dict) and isinstance(text := (raw.get("function") or {}).get("arguments"), str):
+                json.loads(text or "{}", strict=False)
+    except ValueError:
+        return True
+    return False
 
 
 def _opened(block: dict[str, Any]) -> dict[str, Any]:

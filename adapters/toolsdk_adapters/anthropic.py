@@ -42,8 +42,10 @@ def _calls(message: object) -> list[ToolCall]:
     # A fallback block marks where a model that declined gave way to another. Its calls get no result at all.
     start = max((at for at, each in enumerate(blocks) if each["type"] == "fallback"), default=0)
     ending = ending_of(data, "stop_reason")
+    # The API may have moved the block that was interrupted out of the content, and the one before it is then whole.
+    written = [*blocks, *(data.get("incomplete_content") or [])]
     return [
-        ToolCall(each["id"], each["name"], each.get("input"), cut_off(ending, is_last=each is blocks[-1]))
+        ToolCall(each["id"], each["name"], each.get("input"), cut_off(ending, is_last=each is written[-1]))
         for each in blocks[start:]
         if each["type"] == "tool_use" and not each.get("toolset_name")
     ]

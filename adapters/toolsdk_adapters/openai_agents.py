@@ -82,7 +82,9 @@ def question(box: Toolbox, interruption: ToolApprovalItem, *, run_id: str) -> di
 
 def approve(box: Toolbox, state: RunState[Any, Any], interruption: ToolApprovalItem, *, run_id: str, by: str) -> None:
     """`state.approve`, in a person's name, which a repeat needs."""
-    if (item := _item(box, interruption, run_id)) is not None and item.status == "waiting":
+    # The predicate is not shown that a call is incomplete, and `run.resume()` would act on a yes that was recorded.
+    is_whole = getattr(interruption.raw_item, "status", None) in (None, "completed")
+    if is_whole and (item := _item(box, interruption, run_id)) is not None and item.status == "waiting":
         box.inbox.approve(item.id, by=by)
     state.approve(interruption)
 

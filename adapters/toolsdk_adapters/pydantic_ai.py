@@ -182,9 +182,10 @@ def _refusal_of(ctx: RunContext[Any]) -> Error | None:
 def _ending(ctx: RunContext[Any], response: ModelResponse) -> object:
     """The framework leaves out an ending that it has no word for, and keeps the provider's own in the details."""
     own = (response.provider_details or {}).get("finish_reason")
-    # When a chat completion's stream ends early, the framework fills in "stop". A realtime model is no `Model`.
-    is_filled_in = (response.provider_name, response.finish_reason, own) == ("openai", "stop", None)
-    if response.state != "complete" or (is_filled_in and isinstance(ctx.model, Model)):
+    # These always give an ending to a whole reply, though not in a realtime session, whose model is no `Model`.
+    # Where there is none, the framework fills in "stop" for a chat completion, and nothing for a Response.
+    owes_one = response.provider_name in ("openai", "azure") and isinstance(ctx.model, Model)
+    if response.state != "complete" or (owes_one and own is None and response.finish_reason in (None, "stop")):
         return UNFINISHED
     return response.finish_reason or own
 

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from google.adk import Agent, Workflow
+from google.adk.agents import ParallelAgent
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.agents.run_config import RunConfig, StreamingMode
 from google.adk.events import EventActions
@@ -21,7 +22,7 @@ from google.adk.tools import AgentTool, ToolContext
 from google.genai import types
 
 from tests.adapters.driver_google_adk import Chat, answer, answers, questions_in, reads_in, reply, scripted
-from tests.adapters.harness import ToolCall, call, in_loop
+from tests.adapters.harness import CutOff, ToolCall, call, in_loop
 from toolsdk import Irreversible, ReadOnly, Reversible, UsageError, current_call, tool
 from toolsdk_adapters.google_adk import tools
 
@@ -213,6 +214,30 @@ async def test_how_a_reply_ended_decides_which_of_its_calls_run(ending, holds, s
     step = reply([call("hold", order="a"), call("hold", order="b")], **{"partial": False} | ending)
     await Chat(clerk(shop.box(), step)).send("Hold.", run_config=RunConfig(streaming_mode=streaming))
     assert shop.holds == holds
+
+
+@in_loop
+async def test_a_confirmation_that_a_callback_asked_for_does_not_run_a_call_that_was_cut_off(shop):
+    def before(tool, args, tool_context):
+        if tool_context.tool_confirmation is not None:
+            return None
+        tool_context.request_confirmation(hint="Sure?")
+        tool_context.actions.skip_summarization = True
+        return {"kind": "asked"}
+
+    chat = Chat(clerk(shop.box(), CutOff([call("hold", order="a")]), before_tool_callback=before))
+    [question] = questions_in(await chat.send("Hold."))
+    assert (gists(await chat.send(answers(answer(question)))), shop.holds) == (["invalid_arguments"], [])
+
+
+@pytest.mark.filterwarnings("ignore:ParallelAgent is deprecated")
+@in_loop
+async def test_another_agents_call_with_the_same_id_does_not_vouch_for_a_call_that_is_cut_off(shop):
+    box, (cut, whole) = shop.box(), ([ToolCall("hold", {"order": order}, "c1")] for order in ("cut", "whole"))
+    steps = {"a": CutOff(cut), "b": whole}
+    agents = [Agent(name=name, model=scripted(step), tools=tools(box)) for name, step in steps.items()]
+    await Chat(ParallelAgent(name="both", sub_agents=agents)).send("Hold.")
+    assert shop.holds == ["whole"]
 
 
 @in_loop

@@ -5,6 +5,7 @@ import threading
 from typing import Annotated, Literal
 
 import pytest
+from google.genai.types import FinishReason
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
@@ -376,6 +377,7 @@ TWO_HOLDS = [{"name": "hold", "args": {"order": order}, "id": order} for order i
     [
         ({}, "ab"),
         ({"finish_reason": "STOP"}, "ab"),
+        ({"finish_reason": FinishReason.STOP}, "ab"),
         ({"finish_reason": "tool_callstool_calls"}, "ab"),
         ({"finish_reason": "odd", "normalized_finish_reason": "tool_call"}, "ab"),
         ({"status": "completed", "incomplete_details": None, "model_provider": "openai"}, "ab"),
@@ -398,6 +400,14 @@ TWO_HOLDS = [{"name": "hold", "args": {"order": order}, "id": order} for order i
 def test_each_providers_ending_decides_which_calls_run(shop, metadata, held):
     reads = read_after(shop, AIMessage("", tool_calls=TWO_HOLDS, response_metadata=metadata))
     assert (shop.holds, reads) == (list(held), ["found"] * len(held) + ["invalid_arguments"] * (2 - len(held)))
+
+
+@pytest.mark.parametrize(("text", "held"), [('{"order": "12', []), ('{"order": "12"}', ["12"])])
+def test_with_no_ending_the_models_own_text_shows_whether_a_call_is_whole(shop, text, held):
+    raw = {"tool_calls": [{"index": 0, "id": "c", "function": {"name": "hold", "arguments": text}}]}
+    made = {"name": "hold", "args": text, "id": "c", "index": 0}
+    read_after(shop, message_chunk_to_message(AIMessageChunk("", tool_call_chunks=[made], additional_kwargs=raw)))
+    assert shop.holds == held
 
 
 def test_half_a_call_that_langchain_has_mended_does_not_run(shop):

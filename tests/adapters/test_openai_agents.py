@@ -19,7 +19,7 @@ from openai import AsyncOpenAI
 
 from tests.adapters.driver_openai_agents import outputs, scripted
 from tests.adapters.driver_raw_api import chat_reply
-from tests.adapters.harness import ToolCall, call, in_loop
+from tests.adapters.harness import CutOff, ToolCall, call, in_loop
 from toolsdk import Policy, Reversible, Rule, UsageError, tool
 from toolsdk_adapters.openai_agents import approve, question, reject, tools
 
@@ -182,3 +182,13 @@ async def test_a_chat_completion_that_was_cut_off_does_not_write_with_defaults(s
         )
         result = await Runner.run(Agent(name="agent", model=model, tools=tools(shop.box(cancel), run_id="r1")), "Go.")
     assert (gists(result), shop.holds) == (["invalid_arguments"], [])
+
+
+@in_loop
+async def test_a_yes_to_a_call_that_was_cut_off_is_not_left_for_a_resume(shop):
+    box = shop.box()
+    agent = agent_for(box, CutOff([call("pay", order="o1")]))
+    state = await RunState.from_string(agent, (await Runner.run(agent, "Pay.")).to_state().to_string())
+    approve(box, state, state.get_interruptions()[0], run_id="r1", by="finance")
+    assert gists(await Runner.run(agent, state)) == ["invalid_arguments"]
+    assert (await box.run("r1").aresume(), shop.charges) == ([], [])

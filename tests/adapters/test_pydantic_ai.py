@@ -15,7 +15,7 @@ from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -220,6 +220,7 @@ def read_after(shop, reply):
         ({"provider_details": {"finish_reason": "server_timeout"}}, "a"),
         ({"finish_reason": "content_filter"}, ""),
         ({"finish_reason": "error"}, ""),
+        ({"finish_reason": "stop", "provider_name": "azure"}, ""),
         ({"state": "incomplete"}, ""),
         ({"state": "interrupted"}, ""),
     ],
@@ -252,5 +253,28 @@ async def test_a_chat_stream_that_ends_with_no_reason_runs_no_call(shop, finish_
     async with httpx2.AsyncClient(transport=httpx2.MockTransport(stream)) as http:
         client = AsyncOpenAI(api_key="none", base_url="http://model.invalid", http_client=http)
         model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))
+        async with Agent(model, toolsets=[toolset(shop.box())]).run_stream("Go on.") as result:
+            assert (await result.get_output(), shop.holds) == ("Done.", held)
+
+
+@pytest.mark.parametrize(("status", "held"), [("completed", ["o1"]), ("incomplete", [])])
+@in_loop
+async def test_a_streamed_response_that_is_incomplete_for_no_reason_runs_no_call(shop, status, held):
+    made = {"type": "function_call", "id": "f", "call_id": "c", "name": "hold", "arguments": '{"order": "o1"}'}
+    response = {"id": "r", "model": "m", "created_at": 1, "output": []}
+    first = [{"type": "response.output_item.added", "output_index": 0, "item": made}]
+    last = [{"type": "response.output_text.delta", "item_id": "t", "content_index": 0, "delta": "Done."}]
+    replies = iter([(first, status), (last, "completed")])
+
+    def stream(request):
+        middle, ending = next(replies)
+        start = {"type": "response.created", "response": response | {"status": "in_progress"}}
+        end = {"type": f"response.{ending}", "response": response | {"status": ending}}
+        text = "".join(f"data: {json.dumps(each)}\n\n" for each in (start, *middle, end))
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, text=text)
+
+    async with httpx2.AsyncClient(transport=httpx2.MockTransport(stream)) as http:
+        client = AsyncOpenAI(api_key="none", base_url="http://model.invalid", http_client=http)
+        model = OpenAIResponsesModel("m", provider=OpenAIProvider(openai_client=client))
         async with Agent(model, toolsets=[toolset(shop.box())]).run_stream("Go on.") as result:
             assert (await result.get_output(), shop.holds) == ("Done.", held)

@@ -160,6 +160,13 @@ def test_a_stream_that_ends_quietly_runs_no_call(box, deleted):
     assert ("did not run" in read, deleted) == (True, [])
 
 
+@pytest.mark.parametrize(("left_out", "made"), [([{"type": "incomplete_tool_use"}], ["a"]), ([], [])])
+def test_the_call_before_a_block_that_was_left_out_is_whole(box, deleted, left_out, made):
+    reply = messages_reply([call("delete", folder="a")]) | {"stop_reason": "max_tokens"}
+    anthropic.results(box.run("r"), reply | {"incomplete_content": left_out})
+    assert deleted == made
+
+
 def test_calls_before_a_fallback_and_those_of_a_toolset_get_no_result(box, deleted):
     _, declined, foreign, ours = messages_reply([call("delete", folder=each) for each in "abc"])["content"]
     content = [declined, {"type": "fallback"}, foreign | {"toolset_name": "browser"}, ours]
