@@ -35,7 +35,7 @@ def provider_schemas(box: Toolbox) -> list[dict[str, Any]]:
 
 
 def _shown(description: str, real: Schema) -> dict[str, Any]:
-    modern = _each_schema(real, _modernised)
+    modern = _each_schema(real, lambda node: _without_broken_reference(_modernised(node), real))
     if modern != real:
         modern.pop("$schema", None)
     flat, rules = _flattened(modern, modern, 0)
@@ -55,6 +55,15 @@ def _modernised(node: Schema) -> Schema:
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
             node[exclusive] = node.pop(bound)
+    if isinstance(node.get("properties"), dict):  # LangChain drops an argument named `title` unless it has an object.
+        node["properties"] = {name: {} if entry is True else entry for name, entry in node["properties"].items()}
+    return node
+
+
+def _without_broken_reference(node: Schema, root: Schema) -> Schema:
+    """A provider fetches no other document, and LangChain raises on a reference that leads nowhere."""
+    if isinstance(node.get("$ref"), str) and _target(node["$ref"], root) is None:
+        del node["$ref"]
     return node
 
 

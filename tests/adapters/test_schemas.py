@@ -5,9 +5,11 @@ import re
 
 import pytest
 from jsonschema import Draft202012Validator
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, Field
 
 from toolsdk import ReadOnly, Toolbox, UsageError, tool
+from toolsdk_adapters import langchain
 from toolsdk_adapters._schemas import provider_schemas
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
@@ -107,6 +109,20 @@ def test_the_model_is_told_the_real_name_which_works_too_but_not_beside_its_stan
     assert entry["description"] == "This is the argument `$top`. How many."
     assert run.call("echo", {"$top": 1}).value == {"$top": 1}
     assert "two names" in run.call("echo", {"$top": 1, stand_in: 2}).message
+
+
+@pytest.mark.parametrize("reference", ["#/$defs/Page%5BRow%5D", "#/$defs/rows~1page", "#/parts/0"])
+def test_a_name_behind_any_form_of_pointer_is_read_back(reference):
+    page = {"properties": {"$top": NUMBER}}
+    box = box_of({"$ref": reference, "$defs": {"Page[Row]": page, "rows/page": page}, "parts": [page]})
+    (stand_in,) = shown(box)["properties"]
+    assert box.run("r").call("echo", {stand_in: 1}).value == {"$top": 1}
+
+
+@pytest.mark.parametrize("entry", [True, {"$ref": "#/$defs/missing"}, {"$ref": "other.json"}])
+def test_langchain_shows_an_argument_whose_schema_says_nothing_that_it_can_read(entry):
+    (made,) = langchain.tools(box_of({"properties": {"title": entry}}))
+    assert convert_to_openai_tool(made)["function"]["parameters"]["properties"] == {"title": {}}
 
 
 def test_older_drafts_and_arrays_with_no_items_are_rewritten():

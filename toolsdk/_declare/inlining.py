@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 _PREFIX = "#/$defs/"
 # Definitions that each use the next one twice would double in size at every level.
@@ -39,10 +40,12 @@ def inlined(schema: dict[str, Any]) -> dict[str, Any]:
 def alternatives(node: Mapping[str, Any], root: Mapping[str, Any]) -> list[Any]:
     """The schemas that `node` lists under `allOf`, `anyOf` or `oneOf`, and the one that its `$ref` points to."""
     found = [each for keyword in ("allOf", "anyOf", "oneOf") for each in node.get(keyword, ())]
-    start, *steps = node.get("$ref", "").split("/")
+    start, *steps = unquote(node.get("$ref", "")).split("/")
     target: Any = root
     for step in steps:
-        target = target.get(step) if isinstance(target, Mapping) else None
+        if isinstance(target, list):
+            target = {str(index): each for index, each in enumerate(target)}
+        target = target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, Mapping) else None
     return [*found, target] if start == "#" and steps else found
 
 
