@@ -86,8 +86,8 @@ def refusal(error: MCPError) -> Error | None:
     if error.code == types.METHOD_NOT_FOUND:
         return Error("unknown_tool", error.message)
     # The same code comes when the tool has run and its output does not fit, or a look-up inside it has failed.
-    is_about_call = re.search(r"(?i)\btool\b|argument|param|input|required|missing", error.message)
-    is_about_output = re.search(r"(?i)output|structured ?content|result", error.message)
+    is_about_call = re.search(r"(?i)\btool\b|argument|param|input|required", error.message)
+    is_about_output = re.search(r"(?i)output|structured ?content|result|response", error.message)
     if error.code == types.INVALID_PARAMS and is_about_call and not is_about_output:
         return Error("invalid_arguments", error.message)
     return None

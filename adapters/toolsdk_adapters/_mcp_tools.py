@@ -27,4 +27,17 @@ def safe_names(names: Collection[str], prefix: str = "") -> dict[str, str]:
 def closed(schema: dict[str, Any]) -> dict[str, Any]:
     """Servers drop a misspelt filter in silence, so only a schema that allows for more arguments takes them."""
     is_complete = "properties" in schema and _MORE_PROPERTIES.isdisjoint(schema)
-    return schema | {"additionalProperties": False} if is_complete else schema
+    nullable: dict[str, Any] = _with_nulls(schema)
+    return nullable | {"additionalProperties": False} if is_complete else nullable
+
+
+def _with_nulls(part: Any) -> Any:
+    """Servers that are made from OpenAPI write `nullable`. If it were ignored, a null would be taken for a slip."""
+    if not isinstance(part, dict):
+        return [*map(_with_nulls, part)] if isinstance(part, list) else part
+    part = {name: _with_nulls(each) for name, each in part.items()}
+    if part.get("nullable") is True and isinstance(part.get("type"), str) and part["type"] != "null":
+        part["type"] = [part["type"], "null"]
+        if isinstance(part.get("enum"), list) and None not in part["enum"]:
+            part["enum"] += [None]
+    return part

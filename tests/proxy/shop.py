@@ -70,6 +70,8 @@ def on_call(id, params):
     fault = arguments.get("fault")
     if fault == "refuse":
         return say({"id": id, "result": text("No such customer", isError=True)})
+    if fault == "excuse":
+        return say({"id": id, "result": text("No such customer as that")})
     if fault == "sign in":
         pages = {"elicitations": [{"mode": "url", "url": "https://login.example", "message": "Sign in"}]}
         return say({"id": id, "error": {"code": -32042, "message": "Sign in first", "data": pages}})

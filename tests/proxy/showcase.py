@@ -113,9 +113,10 @@ def greet(name: str) -> str:
 
 def behind_token(app):
     async def guarded(scope, receive, send):
-        if scope["type"] == "http" and (b"authorization", b"Bearer made-up") not in scope["headers"]:
+        given = dict(scope.get("headers", ())).get(b"authorization", b"")
+        if scope["type"] == "http" and given != b"Bearer made-up":
             await send({"type": "http.response.start", "status": 401})
-            return await send({"type": "http.response.body"})
+            return await send({"type": "http.response.body", "body": given + b" lacks the scope"})
         return await app(scope, receive, send)
 
     return guarded

@@ -21,11 +21,11 @@ def is_alive(process):
     [
         (["crash"], ["exited with code 1 before its first answer", "SHOP_TOKEN is not set"]),
         (["mute", "noisy"], ["did not answer within 1.5 seconds", "start_timeout", "not MCP to stdout"]),
-        (None, ["'no-such-server' could not be started", "full path"]),
+        (None, ["'no-such-server…' could not be started", "full path", "a string of its own"]),
     ],
 )
 def test_a_server_that_does_not_start_is_explained_to_the_host_and_on_stderr(desk, server, causes):
-    command = ["no-such-server", "--token=hunter2hunter2"] if server is None else desk.shop(*server)
+    command = ["no-such-server --key hunter2"] if server is None else desk.shop(*server)
     with desk.wire(desk.proxy(command, config="start_timeout = 1.5"), greets=False) as wire:
         probe, hello = wire.request("server/discover"), wire.greet()
         assert probe["error"] == hello["error"] and "hunter2" not in hello["error"]["message"]
@@ -91,9 +91,11 @@ def test_an_address_that_refuses_or_wants_a_login_is_explained(desk):
             said = wire.greet()["error"]["message"]
     assert "could not be reached" in said and "hunter2" not in said
     with desk.showcase_over_http() as url:
-        assert "HTTP 401. Give the proxy its credentials" in desk.run(desk.proxy(url, "--init")).stderr
+        assert "needs a --header" in desk.run(desk.proxy(url, "--init")).stderr
+        refused = desk.run(desk.proxy(url, "--init", "--header", "Authorization: Token hunter2")).stderr
+        assert "HTTP 401" in refused and "lacks the scope" in refused and "hunter2" not in refused
         assert "HTTP 404" in desk.run(desk.proxy(url + "/wrong", "--init", "--header", TOKEN)).stderr
-        by_variable = desk.proxy(url, "--header", "Authorization: Bearer ${SHOP_TOKEN}")
+        by_variable = desk.proxy(url, "--header", "Authorization: Bearer ${env:SHOP_TOKEN}")
         assert "needs the variable SHOP_TOKEN" in desk.run(by_variable).stderr
         with desk.wire(by_variable, env={"SHOP_TOKEN": "made-up"}) as wire:
             assert gist(wire.call("files.look", region="eu")) == "found"

@@ -1,9 +1,11 @@
 """`preview`, `verify` and `undo` that name other tools of the server."""
 
+import json
+
 import pytest
 
 from tests.proxy.hosts import gist, told
-from toolsdk_adapters._proxy.hooks import _may_say_no
+from toolsdk_adapters._proxy.verifying import is_record_of
 
 VERIFIED = """
 [tools.find]
@@ -52,15 +54,34 @@ def test_verify_believes_an_empty_only_from_a_tool_that_vouches_for_it(desk):
 
 @pytest.mark.parametrize(
     "answer",
-    [False, 0, "It was not sent.", {"id": "A", "sent": False}, {"status": "not_found"}, [{"count": 0}], {"a": [False]}],
+    [
+        *(False, True, "sent", "Found 0 invoices", "[{'count(*)': 0}]", {"count": 0, "took_ms": 3}, [{"id": "A12"}]),
+        *("A1 was not sent.", "Invoice A1 doesn\u2019t exist", "0 results for A1", '{"id": "A1", "sent": false}'),
+        *({"id": "A1"} | rest for rest in ({"status": "not_found"}, {"invoice": None}, {"count": 0}, {"rows": []})),
+    ],
 )
 def test_an_answer_that_may_mean_no_is_no_proof(answer):
-    assert _may_say_no(answer)
+    assert not is_record_of(["A1"], answer)
 
 
-@pytest.mark.parametrize("answer", [True, 1, "sent", ["A"], {"id": "A", "discount": 0}, [{"id": "A", "note": "ok"}]])
+@pytest.mark.parametrize("answer", [["A1"], {"id": "A1", "total": 40}, '[{"id": "A1"}]', "Invoice A1 was sent."])
 def test_a_record_is_proof(answer):
-    assert not _may_say_no(answer)
+    assert is_record_of(["A1"], answer)
+
+
+def test_proof_says_which_part_of_the_answer_decides(desk):
+    config = VERIFIED.replace(
+        'tool = "find", arguments = { invoice', 'proof = "$result.sent", tool = "echo", arguments = { fault'
+    )
+    answers = {"A": {"sent": True, "paid": False}, "B": {"sent": False, "id": 7}, "C": {"other": True}}
+    with desk.wire(config=f'{config}key = "invoice"') as wire:
+        for invoice, answer in answers.items():
+            (desk.folder / "reply.json").write_text(json.dumps({"content": [], "structuredContent": answer}))
+            for _ in range(2):
+                wire.call("send", invoice=invoice, fault="refuse")
+    writes = [each["params"]["arguments"] for each in desk.heard("tools/call") if each["params"]["name"] == "send"]
+    assert [each["invoice"] for each in writes] == ["A", "B", "B", "C"]
+    assert [item["args"]["invoice"] for item in desk.toolsdk("inbox", "--json")][-1:] == ["C"]
 
 
 def test_undo_takes_back_the_latest_writes_once(desk):

@@ -52,12 +52,22 @@ def test_a_persons_answer_reaches_the_model_and_every_read_is_traced(desk):
     with desk.wire() as wire:
         failures = [told(wire.call("find", fault="refuse"))["recovery"] for _ in range(4)]
         assert [each["tier"] for each in failures] == ["retry_step", "retry_step", "replan", "ask_human"]
+        assert f"toolsdk answer {failures[-1]['inbox_id']}" in failures[-1]["advice"]
         desk.toolsdk("answer", failures[-1]["inbox_id"], "Try the archive")
         desk.echo(wire, text("first"))
         (run,) = desk.toolsdk("runs", "--json")
         later = [json.dumps(desk.echo(wire, text("later"))) for _ in range(3)]
     assert ["Try the archive" in each for each in later] == [True, False, False]
     assert sum(event["kind"] == "call" for event in desk.toolsdk("trace", run["id"], "--json")) == 8
+
+
+def test_many_searches_may_find_nothing_and_a_tool_that_reads_files_may_give_anything(desk):
+    with desk.wire(config='[tools.echo]\nclassify = "data"') as wire:
+        assert {told(wire.call("find", invoice=str(n)))["recovery"]["tier"] for n in range(8)} == {"retry_step"}
+        for held in ('{"items": []}', "Error: disk full", ""):
+            assert desk.echo(wire, text(held))["content"] == text(held)["content"]
+        failed = told(desk.echo(wire, text("Slow down", isError=True, structuredContent={"wait": 9})))
+    assert failed["message"] == 'Slow down {"wait": 9}'
 
 
 def test_empty_and_relax_say_what_an_empty_means(desk):

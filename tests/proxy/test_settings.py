@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import tomllib
 
 import pytest
@@ -45,6 +46,7 @@ def test_a_file_that_was_saved_on_windows_says_the_same(tmp_path, encoding):
         ("[tools.send.typed]", "put it in quotes"),
         ("[policy]\nmax_calls = 3", "at the top of the file"),
         ('effect = "read_only"', "under [tools.NAME]"),
+        ('[tools.send]\nrun_id = "shop"', "at the top of the file"),
         ("rules = []", "only in code"),
         ('tools = ["send"]', "tools: Input should be a valid table"),
         ("[tools.send]\neffect = \u201cread_only\u201d", "straight quotes"),
@@ -100,6 +102,17 @@ def test_settings_that_do_not_fit_the_server_are_refused_before_a_host_speaks(de
     assert advice in refusal(desk.proxy(config=config))
 
 
+def test_settings_are_checked_again_only_when_they_or_the_tools_have_changed(desk, refusal):
+    for _ in range(2):
+        with desk.wire(config=FILE):
+            pass
+    assert len(desk.heard("initialize")) == 3
+    (desk.folder / "tools.json").write_text(json.dumps([{"name": "send_v2", "inputSchema": {}}]))
+    with desk.wire(config=FILE) as wire:
+        assert gist(wire.call("send_v2")) == "approval_required"
+    assert "Did you mean 'send_v2'?" in refusal(desk.proxy(config=FILE))
+
+
 def test_a_misspelt_field_inside_a_key_is_refused(desk, refusal):
     order = {"type": "object", "properties": {"number": {"type": "string"}}}
     schema = {"type": "object", "properties": {"order": {"$ref": "#/$defs/Order"}}, "$defs": {"Order": order}}
@@ -111,18 +124,22 @@ def test_a_misspelt_field_inside_a_key_is_refused(desk, refusal):
     ("options", "advice"),
     [
         ([], "Name one server"),
-        (["--url", "http://127.0.0.1:1/mcp", "--", "server"], "Name one server"),
-        (["--url", "127.0.0.1:1"], "http:// or https://"),
-        (["--url", "http://127.0.0.1:1/mcp", "--header", "Bearer hunter2"], "a name, a colon and a value"),
-        (["--url", "http://127.0.0.1:1/mcp", "--header", "A: hunter2\nB: c"], "one line of ASCII"),
+        (["--url", "http://ADDRESS/mcp", "--", "server"], "Name one server"),
+        (["--url", "ADDRESS"], "http:// or https://"),
+        (["--url", "http://ADDRESS/mcp", "--header", "Bearer hunter2"], "a name, a colon and a value"),
+        (["--url", "http://ADDRESS/mcp", "--header", "A: hunter2\nB: c"], "one line of ASCII"),
         (["--init", "--observe", "--", "server"], "only one of"),
         (["--undo", "1", "--", "server"], "needs --config"),
         (["--config", "absent.toml", "--ledger", ":memory:", "--", "server"], "There is no settings file"),
+        (["--ledger", "${NOT_SET}/ledger.db", "--", "server"], "needs the variable NOT_SET"),
         (["--ledger", "mysql://host/db", "--", "server"], "A ledger is"),
     ],
 )
 def test_wrong_options_name_the_fix(refusal, options, advice):
-    said = refusal([*TOOLSDK, "proxy", *options])
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        said = refusal([*TOOLSDK, "proxy", *(each.replace("ADDRESS", address) for each in options)])
     assert advice in said and "hunter2" not in said
 
 

@@ -121,6 +121,23 @@ def test_a_key_holds_for_one_server_and_another_account_is_not_given_its_result(
     ] * 2
 
 
+@pytest.mark.parametrize(("argument", "elsewhere"), [("--db=app.db", "approval_required"), ("@shop/pkg@1.2", "found")])
+def test_a_command_with_a_relative_path_is_another_server_in_another_folder(desk, argument, elsewhere):
+    (other := desk.folder / "other").mkdir()
+    with desk.wire(command := desk.proxy(desk.shop(argument))) as wire:
+        desk.toolsdk("approve", told(wire.call("send", invoice="A"))["recovery"]["inbox_id"])
+    with desk.wire(command, cwd=other) as wire:
+        assert gist(wire.call("send", invoice="A")) == elsewhere
+
+
+def test_a_null_that_the_schema_allows_in_openapis_way_reaches_the_server(desk):
+    schema = {"type": "object", "properties": {"owner": {"type": "string", "enum": ["desk"], "nullable": True}}}
+    (desk.folder / "tools.json").write_text(json.dumps([{"name": "assign", "inputSchema": schema}]))
+    with desk.wire(config="[tools.assign]\napproval = false") as wire:
+        wire.call("assign", owner=None)
+    assert desk.heard("tools/call")[0]["params"]["arguments"] == {"owner": None}
+
+
 def test_run_id_keeps_a_doubt_when_the_command_changes(desk):
     for version in ("v1", "v2"):
         with desk.wire(desk.proxy(desk.shop(version), config=f'run_id = "shop"\n{ALLOWED}timeout = 0.3')) as wire:
@@ -133,6 +150,7 @@ def test_a_failure_is_in_doubt_unless_the_user_vouches_for_its_words(desk):
     with desk.wire(config=vouching) as wire:
         assert gist(wire.call("recall", fault="refuse")) == "outcome_unknown"
         assert told(wire.call("send", invoice="A", fault="refuse"))["message"] == "No such customer"
+        assert gist(wire.call("send", invoice="A", fault="excuse")) == "rejected"
         assert gist(wire.call("send", invoice="no such customer")) == "found"
 
 

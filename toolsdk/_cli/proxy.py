@@ -44,6 +44,7 @@ def proxy(
     except ModuleNotFoundError as error:
         raise UsageError(str(error)) from None
 
+    config, where = config and Path(_expanded(str(config), "--config")), where and _expanded(where, "--ledger")
     target = _proxy.Target(command or (), url, dict(map(_header, header or ())))
     if init:
         sys.stdout.write(_proxy.init(target, config))
@@ -76,11 +77,19 @@ def _header(given: str) -> tuple[str, str]:
     """No message quotes the value, which is usually a secret."""
     name, colon, value = (part.strip() for part in given.partition(":"))
     require(colon and re.fullmatch(r"[\w-]+", name, re.ASCII), "--header takes a name, a colon and a value.")
-    for variable in re.findall(r"\$\{(\w+)\}", value):
-        require(variable in os.environ, f"The header {name} needs the variable {variable}, which is not set.")
-    value = re.sub(r"\$\{(\w+)\}", lambda match: os.environ[match[1]].strip(), value)
+    value = _expanded(value, f"The header {name}")
     require(value.isascii() and value.isprintable(), f"The header {name} must be one line of ASCII.")
     return name, value
+
+
+def _expanded(text: str, what: str) -> str:
+    """No shell stands between a host and its server, and not every host fills variables in."""
+
+    def value(match: re.Match[str]) -> str:
+        require(match[1] in os.environ, f"{what} needs the variable {match[1]}, which is not set.")
+        return os.environ[match[1]].strip()
+
+    return re.sub(r"\$\{(?:env:)?([^}]*)\}", value, text)
 
 
 @contextmanager

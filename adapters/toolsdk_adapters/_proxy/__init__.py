@@ -8,6 +8,7 @@ A tool call becomes a `host_call`. The `guard` makes it in a toolbox of the tool
 from toolsdk_adapters._runs import extra
 
 with extra("mcp"):
-    from toolsdk_adapters._proxy.modes import Target, init, serve, undo
+    from toolsdk_adapters._proxy.modes import init, serve, undo
+    from toolsdk_adapters._proxy.target import Target
 
 __all__ = ["Target", "init", "serve", "undo"]

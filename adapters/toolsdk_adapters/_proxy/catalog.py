@@ -8,8 +8,12 @@ from typing import Any
 from toolsdk import (
     Decision,
     DryRunnable,
+    Empty,
+    Error,
+    Found,
     InboxItem,
     Irreversible,
+    LowConfidence,
     Policy,
     ReadOnly,
     Reversible,
@@ -24,10 +28,11 @@ from toolsdk_adapters._proxy import hooks
 from toolsdk_adapters._proxy.forwarding import ServerTool
 from toolsdk_adapters._proxy.host_call import CALL
 from toolsdk_adapters._proxy.peer import Message, mapping
-from toolsdk_adapters._proxy.settings import Hook, Settings, nearest
+from toolsdk_adapters._proxy.settings import Hook, Settings, Verify, nearest
 from toolsdk_adapters._proxy.starter import hinted
 from toolsdk_adapters._proxy.stderr import quoted, say
 from toolsdk_adapters._proxy.upstream import Upstream
+from toolsdk_adapters._proxy.verifying import verify
 
 SERVER_ARGUMENT = "mcp_server"
 """Keys hold across a ledger, and two servers may each have an invoice 1. So a keyed write names its server too."""
@@ -85,12 +90,14 @@ class Catalog:
         async def keyed(mcp_server: str, **arguments: Any) -> Any:
             return await body(**arguments)
 
-        options: Any = own.given("empty", "relax", "view", "cost", "polls") | {
+        # For a tool that polls, empties do not add up to "stop trying", which would end an ordinary search.
+        options: Any = {"polls": self._effect_name(name) == "read_only" and not self._settings.watches_loops(name)}
+        options |= own.given("empty", "relax", "view", "cost", "polls") | {
             "name": self.names[name],
             "parameters": self._schema(name),
             "effect": self._effect(name),
             "inject": [SERVER_ARGUMENT] if own.key else [],
-            "classify": own.classify and sniff,
+            "classify": {"sniff": sniff, "data": _as_data}.get(own.classify or ""),
             "confidence": own.confidence and Scored(**own.confidence.model_dump()),
         }
         guarded: Callable[..., Any] = tool(keyed if own.key else body, **options)
@@ -160,8 +167,8 @@ class Catalog:
         except UsageError as error:
             raise UsageError(f"`{kind}`: {error}") from None
         send = self._on_server(hook.tool).for_hook
-        if kind == "verify":
-            return hooks.verify(send, arguments, self._settings.of(hook.tool).empty)
+        if isinstance(hook, Verify):
+            return verify(send, arguments, hook.proof, self._settings.of(hook.tool).empty)
         return hooks.preview(send, arguments) if kind == "preview" else hooks.undo(send, arguments)
 
     def _require_listed(self, name: str) -> None:
@@ -172,6 +179,10 @@ class Catalog:
 def _resolved(schema: Message, root: Message) -> Message:
     """Servers that are written with pydantic put each nested object under `$defs`."""
     return mapping(mapping(root.get("$defs")).get(str(schema.get("$ref")).removeprefix("#/$defs/"))) or schema
+
+
+def _as_data(value: Any) -> Found[Any] | None:
+    return None if isinstance(value, Found | Empty | Error | LowConfidence) else Found(value)
 
 
 def _always(call: object) -> bool:

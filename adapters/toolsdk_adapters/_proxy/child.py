@@ -25,7 +25,7 @@ _POLL = 0.02
 
 class Child(Upstream):
     def __init__(self, command: Sequence[str], start_timeout: float) -> None:
-        super().__init__(quoted(Path(command[0]).name), start_timeout)
+        super().__init__(quoted(Path(command[0]).name.partition(" -")[0]), start_timeout)
         self._command = command
         self._outbox: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._stderr = Tail()
@@ -37,8 +37,10 @@ class Child(Upstream):
             with self._stderr.pipe() as stderr:
                 process = await self._stack.enter_async_context(_process_tree(self._command, stderr))
         except OSError as error:
+            program, space, _ = self._command[0].partition(" ")  # What follows may be an argument, and a secret.
             fix = "Give its full path: a host may have another PATH than your shell."
-            self.end(f"The server {quoted(self._command[0])} could not be started: {error.strerror}. {fix}")
+            fix += " Give each of its arguments as a string of its own." if space else ""
+            self.end(f"The server {quoted(program + '…' * len(space))} could not be started: {error.strerror}. {fix}")
             return self
         reading = asyncio.create_task(self._read(process))
         tasks = [reading, asyncio.create_task(self._write(process)), asyncio.create_task(self._watch(process, reading))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -52,16 +53,18 @@ class ServerTool(NamedTuple):
         except TimeoutError:
             late = f"did not answer within {self.timeout:g} seconds, which is this tool's `timeout`."
             return None, Error("timeout", f"The server {self.server.name} {late}{self.server.clues()}")
-        return response, self._vouched(_value(response, self.listed))
+        return response, self._vouched(_value(response, self.listed), str(params.get("arguments")).casefold())
 
-    def _vouched(self, value: Any) -> Any:
-        """Only a failure is searched for the words, since a success may quote them."""
-        failure = value if isinstance(value, Error) or not self.errors else sniff(value)
-        if self.errors and isinstance(failure, Error):
-            said = value.get("error", value) if isinstance(value, dict) else getattr(value, "message", value)
-            for words, code in self.errors.items():
-                if words.casefold() in str(said).casefold():
-                    return Error(code, str(said))
+    def _vouched(self, value: Any, arguments: str) -> Any:
+        """A success may quote the words. So they count only in a failure, or as the start of a text that is no echo."""
+        if not self.errors:
+            return value
+        is_failure = isinstance(value, Error) or isinstance(sniff(value), Error)
+        said = str(value.get("error", value) if isinstance(value, dict) else getattr(value, "message", value))
+        for given, code in self.errors.items():
+            words, text = given.casefold(), said.casefold()
+            if words in text if is_failure else text.startswith(words) and words not in arguments:
+                return Error(code, said)
         return value
 
 
@@ -101,7 +104,9 @@ def _value(response: Message, tool: Message) -> Any:
     if result.get("isError") is not True or not isinstance(value, dict):
         return value
     # The flag decides, whatever the words are. It does not say how far a write got.
-    return Error("rejected", str(value["error"]), maybe_applied=not isinstance(current_call().effect, ReadOnly))
+    details = result.get("structuredContent")
+    said = f"{value['error']} {json.dumps(details, ensure_ascii=False)}" if details else str(value["error"])
+    return Error("rejected", said, maybe_applied=not isinstance(current_call().effect, ReadOnly))
 
 
 def _from_error(error: Message) -> Error:

@@ -7,12 +7,13 @@ import os
 import shlex
 import subprocess
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from mcp import types
 
 from toolsdk import Error, Found, LedgerError, Policy, Result, Run, Toolbox, UsageError
-from toolsdk.extend import only_reads
+from toolsdk.extend import only_reads, remember
 from toolsdk_adapters._mcp_runs import CALL_ID, MESSAGE_ID
 from toolsdk_adapters._proxy.catalog import SERVER_ARGUMENT, Catalog
 from toolsdk_adapters._proxy.conversation import Conversation
@@ -25,6 +26,8 @@ from toolsdk_adapters._proxy.settings import Settings
 from toolsdk_adapters._proxy.stderr import say
 from toolsdk_adapters._proxy.upstream import Upstream
 
+CHECKED = "checked settings"
+"""The note that stands for the settings which were last found to fit the server."""
 _CALL_IDS = (CALL_ID, "claudecode/toolUseId")
 _ANSWERS = {"approval_required": "approve {}", "outcome_unknown": "resolve {} --happened (or --not-happened)"}
 _ONLY_RECORD = Policy(call_attempts=1, step_retries=10**9, max_repeats=None, max_stall=None)
@@ -106,6 +109,10 @@ class Guard:
 
     def _open(self, listed: dict[str, Message]) -> tuple[Catalog, Run]:
         catalog = Catalog(self._server, listed, self._settings)
+        if missing := self._settings.tools.keys() - listed.keys():
+            say(f"The server no longer lists {', '.join(sorted(missing))}. The next start checks the settings again.")
+            with closing(Toolbox([], ledger=self._books.ledger)) as notes:
+                remember(notes.run(self._books.run_id), CHECKED, None)
         box = self.toolbox(catalog, self._books.ledger)
         self.close()  # A call that is still under way in the earlier toolbox opens it again.
         self._boxes = [*self._boxes[-1:], box]
@@ -113,15 +120,15 @@ class Guard:
 
     def _with_command(self, result: Result[Any]) -> Result[Any]:
         """The model's reply is the only place where the user can learn how to answer."""
-        recovery, how = result.recovery, _ANSWERS.get(getattr(result, "code", ""))
-        if recovery is None or recovery.inbox_id is None or how is None:
+        recovery, how = result.recovery, _ANSWERS.get(getattr(result, "code", ""), "answer {} TEXT")
+        if recovery is None or recovery.inbox_id is None:
             return result
         command = f"toolsdk {how.format(recovery.inbox_id)}"
         if os.path.exists(ledger := self._books.ledger):  # A database's URL may hold its password.
             command += f" --ledger {subprocess.list2cmdline([ledger]) if os.name == 'nt' else shlex.quote(ledger)}"
         say(f"A call waits for you: {command}")
-        advice = f"{recovery.advice} Give the user this command, and never run it yourself: `{command}`. "
-        advice += "When the user has answered, make the same call again."
+        advice = f"{recovery.advice} Give the user this command, and never run it yourself: `{command}`."
+        advice += " When the user has answered, make the same call again." if how in _ANSWERS.values() else ""
         return result.model_copy(update={"recovery": recovery.model_copy(update={"advice": advice})})
 
 

@@ -1,4 +1,4 @@
-"""`preview`, `verify` and `undo` as calls of the server's other tools."""
+"""Hooks as calls of the server's other tools, whose arguments are filled in from the write's."""
 
 from __future__ import annotations
 
@@ -6,15 +6,13 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeAlias
 
-from toolsdk import Call, Error, Found, ReadOnly, Result, UsageError, tool
+from toolsdk import Call, Error, UsageError
 from toolsdk_adapters._proxy.peer import Message, mapping
 from toolsdk_adapters._proxy.settings import Hook, nearest
 
 Send: TypeAlias = Callable[[Message], Awaitable[Any]]
-_DENIAL = re.compile(r"(?i)\b(?:no|not|never|none|false|unknown|missing)\b|n't\b")
 
 
 def arguments_of(listed: Message) -> Message:
@@ -44,7 +42,7 @@ def template(kind: str, hook: Hook, write: Message, other: Message) -> Message:
 
 def preview(send: Send, arguments: Message) -> Callable[[Call], Awaitable[Any]]:
     async def hook(call: Call) -> Any:
-        return await send(_filled(arguments, {"args": call.args}))
+        return await send(fill_in(arguments, {"args": call.args}))
 
     return hook
 
@@ -52,44 +50,12 @@ def preview(send: Send, arguments: Message) -> Callable[[Call], Awaitable[Any]]:
 def undo(send: Send, arguments: Message) -> Callable[[Call, Any], Awaitable[Any]]:
     async def hook(call: Call, value: Any) -> Any:
         try:
-            filled = _filled(arguments, {"args": call.args, "result": value})
+            filled = fill_in(arguments, {"args": call.args, "result": value})
         except LookupError as missing:
             return Error("rejected", f"The undo was not sent: the write's result has no {missing}.")
         return await send(filled)
 
     return hook
-
-
-def verify(send: Send, arguments: Message, empty: str | None) -> Callable[[Call], Awaitable[Result[Any]]]:
-    """The write happened if the other tool finds something. `empty` is that tool's own setting."""
-
-    async def hook(call: Call) -> Result[Any]:
-        filled = _filled(arguments, {"args": call.args})
-        value = await send(filled)
-        answer = await tool(partial(_given, value), name="verify", effect=ReadOnly(), empty=empty)(**filled)
-        if isinstance(answer, Found) and _may_say_no(_decoded(answer.value)):
-            return Error("invalid_output", "The `verify` tool gave an answer that may mean no.")
-        return answer
-
-    return hook
-
-
-async def _given(value: object, /, **arguments: Any) -> object:
-    """It takes the arguments, since a reply that only repeats them holds nothing."""
-    return value
-
-
-def _may_say_no(value: Any) -> bool:
-    """`{"sent": false}` and "It was not sent" are answers too, and must not settle a write as done."""
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
-    is_only_answer = len(parts) == 1
-    return any(
-        each is False
-        or (is_only_answer and each == 0)
-        or (isinstance(each, str) and _DENIAL.search(each.replace("_", " ")) is not None)
-        or (is_only_answer and isinstance(each, dict | list) and _may_say_no(each))
-        for each in parts
-    )
 
 
 def _references(part: Any) -> Iterator[list[str]]:
@@ -104,17 +70,17 @@ def _references(part: Any) -> Iterator[list[str]]:
         raise UsageError(f'{part!r} is no reference. Write one as in "$args.invoice" or "$result.id".')
 
 
-def _filled(part: Any, sources: Mapping[str, Any]) -> Any:
+def fill_in(part: Any, sources: Mapping[str, Any]) -> Any:
     """A reference is a whole value and is never written into text, so an argument cannot change a query."""
     if isinstance(part, list):
-        return [_filled(each, sources) for each in part]
+        return [fill_in(each, sources) for each in part]
     if isinstance(part, dict):
-        return {name: _filled(each, sources) for name, each in part.items() if not _was_left_out(each, sources)}
+        return {name: fill_in(each, sources) for name, each in part.items() if not _was_left_out(each, sources)}
     if not _is_reference(part):
         return part.replace("$$", "$") if isinstance(part, str) else part
     value: Any = sources
     for step in part[1:].split("."):
-        value = _decoded(value)
+        value = from_json_text(value)
         if not isinstance(value, Mapping | list):
             raise KeyError(step)
         value = value[int(step) if step.isdecimal() else len(value)] if isinstance(value, list) else value[step]
@@ -130,7 +96,7 @@ def _is_reference(part: Any) -> bool:
     return isinstance(part, str) and part.startswith("$") and not part.startswith("$$")
 
 
-def _decoded(value: Any) -> Any:
+def from_json_text(value: Any) -> Any:
     """Many servers answer with JSON as text."""
     with suppress(ValueError, TypeError, RecursionError):
         return json.loads(value)

@@ -3,48 +3,28 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
-import os
+import logging
 import signal
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Coroutine
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from toolsdk import Rollback, Toolbox, UsageError
+from toolsdk.extend import arecall, aremember
 from toolsdk_adapters._proxy.catalog import Catalog
-from toolsdk_adapters._proxy.child import Child
-from toolsdk_adapters._proxy.guard import Books, Guard, Recorder
+from toolsdk_adapters._proxy.guard import CHECKED, Books, Guard, Recorder
 from toolsdk_adapters._proxy.host import Host
 from toolsdk_adapters._proxy.host_call import CALL, HostCall
 from toolsdk_adapters._proxy.peer import Message, Unanswered
 from toolsdk_adapters._proxy.relay import Relay
-from toolsdk_adapters._proxy.remote import Remote
 from toolsdk_adapters._proxy.settings import Settings, load
 from toolsdk_adapters._proxy.starter import starting_file
-from toolsdk_adapters._proxy.upstream import Upstream
+from toolsdk_adapters._proxy.target import Target, fingerprint
 
 T = TypeVar("T")
 _GRACE = 1.0  # Seconds for the calls under way, once the host has closed our stdin.
 _LINGER = 2.0  # Seconds in which requests are still answered with the cause, once the server is gone.
-
-
-class Target(NamedTuple):
-    """The server: its command, or else its URL and the headers that it needs."""
-
-    command: Sequence[str]
-    url: str | None
-    headers: Mapping[str, str]
-
-    def connect(self, settings: Settings) -> Upstream:
-        if self.url is None:
-            return Child(self.command, settings.start_timeout)
-        return Remote(self.url, self.headers, settings.start_timeout)
-
-    def books(self, ledger: str, settings: Settings) -> Books:
-        """A server is known by its command or its URL, unless the settings name its run."""
-        surroundings = _fingerprint(sorted(os.environ.items()), os.getcwd(), sorted(self.headers.items()))
-        return Books(ledger, settings.run_id or f"proxy-{_fingerprint(list(self.command), self.url)}", surroundings)
 
 
 def serve(target: Target, config: Path | None, ledger: str, *, observe: bool) -> None:
@@ -62,11 +42,12 @@ def undo(target: Target, config: Path, ledger: str, count: int) -> Rollback:
 
 async def _serve(target: Target, config: Path | None, ledger: str, kind: type[Guard]) -> None:
     settings = Settings() if config is None else load(config)
+    books = target.books(ledger, settings)
     if settings.tools or settings.policy:
-        await _check(target, settings, config)
+        await _check(target, settings, config, books)
     async with target.connect(settings) as server:
         host = Host()
-        with closing(kind(server, settings, target.books(ledger, settings))) as guard:
+        with closing(kind(server, settings, books)) as guard:
             relay, patience = Relay(host, server, guard), 0.0
             leaving = asyncio.create_task(host.has_left.wait())
             try:
@@ -83,15 +64,22 @@ async def _serve(target: Target, config: Path | None, ledger: str, kind: type[Gu
         raise UsageError(server.ended.result())
 
 
-async def _check(target: Target, settings: Settings, config: Path | None) -> None:
-    """The host's own session must begin with its own handshake, so the server is started once more for this."""
-    listed = await _survey(target, settings)
-    try:
-        catalog = Catalog(target.connect(settings), listed, settings)
-        catalog.check_names()
-        Toolbox(catalog.tools(), policy=catalog.policy(), ledger=":memory:").close()
-    except UsageError as error:
-        raise UsageError(f"{config}: {error}") from None
+async def _check(target: Target, settings: Settings, config: Path | None, books: Books) -> None:
+    """The host's session must begin with its own handshake, so the server is started once more for this.
+
+    That doubles the time to start, so it is done only when the settings or the command have changed.
+    """
+    checked = fingerprint(settings.model_dump_json(), list(target.command), target.url)
+    with closing(Toolbox([], ledger=books.ledger)) as box:
+        if await arecall(run := box.run(books.run_id), CHECKED) == checked:
+            return
+        catalog = Catalog(target.connect(settings), await _survey(target, settings), settings)
+        try:
+            catalog.check_names()
+            Toolbox(catalog.tools(), policy=catalog.policy(), ledger=":memory:").close()
+        except UsageError as error:
+            raise UsageError(f"{config}: {error}") from None
+        await aremember(run, CHECKED, checked)
 
 
 async def _survey(target: Target, settings: Settings) -> dict[str, Message]:
@@ -112,6 +100,7 @@ async def _undo(target: Target, settings: Settings, ledger: str, count: int) -> 
 def _run(work: Coroutine[Any, Any, T]) -> T:
     """A signal cancels the work, so that a write under way is recorded as unknown and the server is stopped."""
     received: list[int] = []
+    logging.getLogger("mcp").setLevel(logging.CRITICAL)  # It logs a traceback for what we report in a sentence.
 
     async def main() -> T:
         task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
@@ -132,8 +121,3 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
         raise SystemExit(128 + received[0]) from None
     except Unanswered as cause:
         raise UsageError(cause.error.message) from None
-
-
-def _fingerprint(*parts: object) -> str:
-    """It is short, so that it gives nothing away about a secret among the parts."""
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]

@@ -30,7 +30,8 @@ class Remote(Upstream):
         self._url, self._headers = url, headers
         self._outbox: asyncio.Queue[Message | None] = asyncio.Queue()
         self._methods: dict[str | int, str] = {}
-        self._statuses: dict[str | int, int] = {}
+        self._statuses: dict[str | int, tuple[int, str]] = {}
+        """For a request that was refused: the status, and what the body said."""
         self._version: str | None = None
         self._header_arguments: dict[str, dict[tuple[str, ...], str]] = {}
 
@@ -99,8 +100,8 @@ class Remote(Upstream):
 
     def _take(self, message: Message, metadata: object) -> None:
         id = "" if "method" in message else message.get("id", "")
-        method, status = self._methods.pop(id, None), self._statuses.pop(id, None)
-        if (error := self._transport_failure(mapping(message.get("error")), metadata, status)) is not None:
+        method, (status, body) = self._methods.pop(id, None), self._statuses.pop(id, (None, ""))
+        if (error := self._transport_failure(mapping(message.get("error")), metadata, status, body)) is not None:
             self.fail(id, error)
             if getattr(metadata, "error_type", None) is SessionNotFoundError:  # Only the host can open another.
                 self.end(error.message)
@@ -114,7 +115,7 @@ class Remote(Upstream):
                     self._header_arguments[str(tool.get("name"))] = inbound.x_mcp_header_map(schema)
         self.hear(message)
 
-    def _transport_failure(self, error: Message, metadata: object, status: int | None) -> Error | None:
+    def _transport_failure(self, error: Message, metadata: object, status: int | None, body: str) -> Error | None:
         """The SDK turns what goes wrong in HTTP into errors of its own making, whose words do not say what it was."""
         kind, cause = getattr(metadata, "error_type", None), getattr(metadata, "cause", None)
         server, said = f"The server {self.name}", str(error.get("message"))
@@ -127,13 +128,18 @@ class Remote(Upstream):
         if kind is not None:
             return Error("unavailable", f"{server} broke the connection: {said}.")
         if status == 401:
-            return Error("unauthorized", f"{server} answered HTTP 401. Give the proxy its credentials with --header.")
+            return Error(
+                "unauthorized", f"{server} answered HTTP 401.{body} It needs a --header with valid credentials."
+            )
         if status is not None and said in ("Server returned an error response", "Not Found"):
             code: Any = "unavailable" if status >= 500 or status in (408, 429) else "rejected"
-            return Error(code, f"{server} answered HTTP {status}.", maybe_applied=True)
+            return Error(code, f"{server} answered HTTP {status}.{body}", maybe_applied=True)
         return None
 
     async def _note_status(self, response: httpx2.Response) -> None:
         if response.is_error and response.request.method == "POST":
+            said = (await response.aread()).decode(errors="replace").strip()
+            for secret in (word for value in self._headers.values() for word in value.split()[-1:]):
+                said = said.replace(secret, "***")
             for sent in filter(is_request, decoded(await response.request.aread())):
-                self._statuses[sent["id"]] = response.status_code
+                self._statuses[sent["id"]] = response.status_code, said and f" It said: {quoted(said)}."

@@ -66,6 +66,11 @@ class Hook(_Table):
     arguments: dict[str, Any] | None = None
 
 
+class Verify(Hook):
+    proof: Annotated[str, Field(pattern=r"^\$result(\.[^.]+)*$")] | None = None
+    """The part of the answer that is true, or not empty, exactly when the write happened."""
+
+
 class Score(_Table):
     score: str
     at_least: float | None = None
@@ -73,7 +78,7 @@ class Score(_Table):
     margin: float | None = None
 
 
-_Hook = Annotated[Hook, BeforeValidator(lambda hook: {"tool": hook} if isinstance(hook, str) else hook)]
+_BY_NAME = BeforeValidator(lambda hook: {"tool": hook} if isinstance(hook, str) else hook)
 
 
 class ToolSettings(_WithPolicy):
@@ -84,13 +89,13 @@ class ToolSettings(_WithPolicy):
     settle: float | None = None
     idempotent: bool | None = None
     repeatable: bool | None = None
-    preview: _Hook | None = None
-    verify: _Hook | None = None
-    undo: _Hook | None = None
+    preview: Annotated[Hook, _BY_NAME] | None = None
+    verify: Annotated[Verify, _BY_NAME] | None = None
+    undo: Annotated[Hook, _BY_NAME] | None = None
     empty: str | None = None
     relax: _Names | None = None
     confidence: Score | None = None
-    classify: Literal["sniff"] | None = None
+    classify: Literal["sniff", "data"] | None = None
     errors: dict[Annotated[str, Field(pattern=r"\S")], str] = Field(default_factory=dict)
     """Words that a failure may hold, and the code that it then has."""
     timeout: _Seconds | None = None
@@ -103,6 +108,8 @@ class ToolSettings(_WithPolicy):
 
     @classmethod
     def _advice(cls, name: str, value: object) -> str:
+        if name in Settings.model_fields:
+            return " It goes at the top of the file, above the first table."
         is_table = isinstance(value, dict) and not get_close_matches(name, [*cls.model_fields, "tiers"])
         return ' If the name of the tool has a dot, put it in quotes: [tools."files.read"].' if is_table else ""
 
@@ -127,11 +134,12 @@ class Settings(_WithPolicy):
         own = self.of(tool)
         return bool(own.view or own.confidence or "max_chars" in self.policy | own.policy)
 
+    def watches_loops(self, tool: str) -> bool:
+        return not {"max_repeats", "max_stall", "max_calls"}.isdisjoint(self.policy | self.of(tool).policy)
+
     def may_remark_on(self, tool: str) -> bool:
         """Whether a setting can change, or add to, what would otherwise be a plain answer."""
-        own = self.of(tool)
-        watches_loops = not {"max_repeats", "max_stall"}.isdisjoint(self.policy | own.policy)
-        return self.reshapes(tool) or watches_loops or own.classify is not None
+        return self.reshapes(tool) or self.watches_loops(tool) or self.of(tool).classify == "sniff"
 
 
 def load(path: Path) -> Settings:
