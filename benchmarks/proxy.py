@@ -14,7 +14,7 @@ from pathlib import Path
 from mcp import Client, StdioServerParameters, types
 from mcp.server import MCPServer
 
-ROUNDS, CALLS = 25, 100
+ROUNDS, CALLS = 100, 30  # Short batches, so that both sides meet the same changes in the machine's speed.
 AIM = 2.5
 SERVER = [sys.executable, __file__, "serve"]
 numbers = itertools.count()

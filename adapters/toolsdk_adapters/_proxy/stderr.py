@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from toolsdk import Error
 
@@ -29,7 +26,6 @@ class Tail:
     """Passes a server's stderr on, and keeps its end, which usually says why the server stopped."""
 
     def __init__(self) -> None:
-        self.is_whole = False
         self._end = b""
 
     @property
@@ -37,23 +33,11 @@ class Tail:
         end = _masked(self._end.decode(errors="replace")).strip()[-_SHOWN:]
         return end and repr(end)
 
-    @contextmanager
-    def pipe(self) -> Iterator[int]:
-        """The file descriptor to start the server with."""
-        source, sink = os.pipe()
-        threading.Thread(target=self._copy, args=(source,), name="toolsdk-stderr", daemon=True).start()
-        try:
-            yield sink
-        finally:
-            os.close(sink)
-
-    def _copy(self, source: int) -> None:
-        while chunk := os.read(source, _KEPT):
-            self._end = (self._end + chunk)[-_KEPT:]
-            with suppress(OSError):
-                os.write(sys.stderr.fileno(), chunk)
-        os.close(source)
-        self.is_whole = True
+    def add(self, chunk: bytes) -> None:
+        self._end = (self._end + chunk)[-_KEPT:]
+        with suppress(OSError):
+            sys.stderr.buffer.write(chunk)
+            sys.stderr.flush()
 
 
 def _masked(text: str) -> str:

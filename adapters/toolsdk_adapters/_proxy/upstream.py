@@ -27,7 +27,7 @@ class Upstream(Peer, AbstractAsyncContextManager["Upstream"]):
         """For messages. It leaves out the arguments and the URL's path, which may hold secrets."""
         self.has_spoken = False
         self.has_failed = False
-        """It has exited with a code other than 0."""
+        """It has exited by itself, with a code other than 0."""
         self._start_timeout = start_timeout
         self._silence: asyncio.TimerHandle | None = None
 
