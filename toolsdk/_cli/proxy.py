@@ -15,6 +15,8 @@ from typer import Argument, Option
 
 from toolsdk._checks import require
 from toolsdk._cli.terminal import show
+from toolsdk._data.digest import slow_digest
+from toolsdk._data.secrets import mask
 from toolsdk._errors import UsageError
 from toolsdk._ledger import location
 from toolsdk._ledger.ledger import Ledger
@@ -45,7 +47,8 @@ def proxy(
         raise UsageError(str(error)) from None
 
     config, where = config and Path(_expanded(str(config), "--config")), where and _expanded(where, "--ledger")
-    target = _proxy.Target(command or (), url, dict(map(_header, header or ())))
+    headers = dict(map(_header, header or ()))
+    target = _proxy.Target(command or (), url, headers, _account(headers, url))
     if init:
         sys.stdout.write(_proxy.init(target, config))
     elif undo is None:
@@ -80,6 +83,16 @@ def _header(given: str) -> tuple[str, str]:
     value = _expanded(value, f"The header {name}")
     require(value.isascii() and value.isprintable(), f"The header {name} must be one line of ASCII.")
     return name, value
+
+
+def _account(headers: dict[str, str], url: str | None) -> str | None:
+    """Stands for the credentials that the server is given, if there are any. One command may serve several accounts."""
+    if url is not None:
+        given = {name.lower(): value for name, value in headers.items()}
+    else:  # To a shell, PWD is the folder and no password.
+        variables = {name: value for name, value in os.environ.items() if value and name != "PWD"}
+        given = {name: value for name, value in variables.items() if mask({name: value}) != {name: value}}
+    return slow_digest(ascii(sorted(given.items())))[:8] if given else None
 
 
 def _expanded(text: str, what: str) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from inspect import Parameter, Signature
 from typing import Any
 
 from toolsdk import (
@@ -36,6 +37,8 @@ from toolsdk_adapters._proxy.verifying import verify
 
 SERVER_ARGUMENT = "mcp_server"
 """Keys hold across a ledger, and two servers may each have an invoice 1. So a keyed write names its server too."""
+ACCOUNT_ARGUMENT = "mcp_account"
+"""One run may serve several accounts. With this among its arguments, no write gets another account's yes or result."""
 _WRITES: dict[str, Any] = {"reversible": Reversible, "dry_runnable": DryRunnable, "irreversible": Irreversible}
 _HOOKS = {"reversible": ("undo", "preview"), "dry_runnable": ("preview", "undo"), "irreversible": ()}
 """The hooks that each write takes besides `verify`. It needs the first."""
@@ -44,11 +47,13 @@ _DEFAULT_POLICY = {"max_repeats": None, "max_stall": None}
 
 
 class Catalog:
-    def __init__(self, server: Upstream, listed: Mapping[str, Message], settings: Settings) -> None:
+    def __init__(
+        self, server: Upstream, listed: Mapping[str, Message], settings: Settings, *, has_account: bool
+    ) -> None:
         self.listed = listed
         self.names = safe_names(listed)
         """For each of the server's names, the one that the ledger knows."""
-        self._server, self._settings = server, settings
+        self._server, self._settings, self._has_account = server, settings, has_account
 
     def check_names(self) -> None:
         """Refuse settings for a tool that the server lacks."""
@@ -85,23 +90,26 @@ class Catalog:
         return tools
 
     def _guarded(self, name: str) -> Callable[..., Any]:
-        own, body = self._settings.of(name), self._on_server(name).for_host
-
-        async def keyed(mcp_server: str, **arguments: Any) -> Any:
-            return await body(**arguments)
-
+        own, injected = self._settings.of(name), self._injected(name)
         # For a tool that polls, empties do not add up to "stop trying", which would end an ordinary search.
         options: Any = {"polls": self._effect_name(name) == "read_only" and not self._settings.watches_loops(name)}
         options |= own.given("empty", "relax", "view", "cost", "polls") | {
             "name": self.names[name],
             "parameters": self._schema(name),
             "effect": self._effect(name),
-            "inject": [SERVER_ARGUMENT] if own.key else [],
+            "inject": injected,
             "classify": {"sniff": sniff, "data": _as_data}.get(own.classify or ""),
             "confidence": own.confidence and Scored(**own.confidence.model_dump()),
         }
-        guarded: Callable[..., Any] = tool(keyed if own.key else body, **options)
+        guarded: Callable[..., Any] = tool(_taking(injected, self._on_server(name).for_host), **options)
         return guarded
+
+    def _injected(self, name: str) -> list[str]:
+        own = self._settings.of(name)
+        needs_yes = self._effect_name(name) != "read_only" if own.approval is None else own.approval
+        # Any other write goes without, or a renewed token would let it run again unasked. `Conversation` covers those.
+        names_account = self._has_account and (needs_yes or own.key or own.undo)
+        return [name for name, needed in ((SERVER_ARGUMENT, own.key), (ACCOUNT_ARGUMENT, names_account)) if needed]
 
     def _on_server(self, name: str) -> ServerTool:
         own = self._settings.of(name)
@@ -174,6 +182,17 @@ class Catalog:
     def _require_listed(self, name: str) -> None:
         if name not in self.listed:
             raise UsageError(f"The server has no tool {name!r}.{nearest(name, self.listed)}")
+
+
+def _taking(injected: list[str], body: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
+    """The body with parameters for these values, which are for the ledger and are not sent to the server."""
+
+    async def call(**arguments: Any) -> Any:
+        return await body(**{name: value for name, value in arguments.items() if name not in injected})
+
+    named = [Parameter(name, Parameter.KEYWORD_ONLY, annotation=str) for name in injected]
+    vars(call)["__signature__"] = Signature([*named, Parameter("arguments", Parameter.VAR_KEYWORD)])
+    return call
 
 
 def _resolved(schema: Message, root: Message) -> Message:

@@ -15,7 +15,7 @@ from mcp import types
 from toolsdk import Error, Found, LedgerError, Policy, Result, Run, Toolbox, UsageError
 from toolsdk.extend import only_reads, remember
 from toolsdk_adapters._mcp_runs import CALL_ID, MESSAGE_ID
-from toolsdk_adapters._proxy.catalog import SERVER_ARGUMENT, Catalog
+from toolsdk_adapters._proxy.catalog import ACCOUNT_ARGUMENT, SERVER_ARGUMENT, Catalog
 from toolsdk_adapters._proxy.conversation import Conversation
 from toolsdk_adapters._proxy.forwarding import exchange
 from toolsdk_adapters._proxy.host_call import HostCall
@@ -39,6 +39,7 @@ class Books(NamedTuple):
     ledger: str
     run_id: str
     surroundings: str
+    account: str | None
 
 
 class Guard:
@@ -108,7 +109,7 @@ class Guard:
         return _respond_if_plain if reads and not self._unsaid and not self._settings.may_remark_on(name) else None
 
     def _open(self, listed: dict[str, Message]) -> tuple[Catalog, Run]:
-        catalog = Catalog(self._server, listed, self._settings)
+        catalog = Catalog(self._server, listed, self._settings, has_account=self._books.account is not None)
         if missing := self._settings.tools.keys() - listed.keys():
             say(f"The server no longer lists {', '.join(sorted(missing))}. The next start checks the settings again.")
             with closing(Toolbox([], ledger=self._books.ledger)) as notes:
@@ -116,7 +117,8 @@ class Guard:
         box = self.toolbox(catalog, self._books.ledger)
         self.close()  # A call that is still under way in the earlier toolbox opens it again.
         self._boxes = [*self._boxes[-1:], box]
-        return catalog, box.run(self._books.run_id, context={SERVER_ARGUMENT: self._books.run_id})
+        context = {SERVER_ARGUMENT: self._books.run_id, ACCOUNT_ARGUMENT: self._books.account}
+        return catalog, box.run(self._books.run_id, context=context)
 
     def _with_command(self, result: Result[Any]) -> Result[Any]:
         """The model's reply is the only place where the user can learn how to answer."""

@@ -10,9 +10,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toolsdk import Rollback, Toolbox, UsageError
+from toolsdk import EffectInfo, Rollback, Toolbox, UsageError
 from toolsdk.extend import arecall, aremember
-from toolsdk_adapters._proxy.catalog import Catalog
+from toolsdk_adapters._proxy.catalog import ACCOUNT_ARGUMENT, Catalog
 from toolsdk_adapters._proxy.guard import CHECKED, Books, Guard, Recorder
 from toolsdk_adapters._proxy.host import Host
 from toolsdk_adapters._proxy.host_call import CALL, HostCall
@@ -73,7 +73,8 @@ async def _check(target: Target, settings: Settings, config: Path | None, books:
     with closing(Toolbox([], ledger=books.ledger)) as box:
         if await arecall(run := box.run(books.run_id), CHECKED) == checked:
             return
-        catalog = Catalog(target.connect(settings), await _survey(target, settings), settings)
+        listed = await _survey(target, settings)
+        catalog = Catalog(target.connect(settings), listed, settings, has_account=target.account is not None)
         try:
             catalog.check_names()
             Toolbox(catalog.tools(), policy=catalog.policy(), ledger=":memory:").close()
@@ -94,7 +95,24 @@ async def _undo(target: Target, settings: Settings, ledger: str, count: int) -> 
         with closing(Guard(server, settings, target.books(ledger, settings))) as guard:
             catalog, run = await guard.open(envelope)
             catalog.check_names()
-            return await run.arollback(keep=(await run.aeffects())[:-count])
+            effects = await run.aeffects()
+            undoable = {catalog.names[name] for name, own in settings.tools.items() if own.undo}
+            foreign = _of_other_accounts([each for each in effects if each.tool in undoable], target.account)
+            latest = [each.key for each in effects if each.key not in foreign][-count:]
+            return await run.arollback(keep=[each for each in effects if each.key not in latest])
+
+
+def _of_other_accounts(effects: list[EffectInfo], account: str | None) -> set[str]:
+    """A shell seldom has exactly the host's secrets, so they count only if there are several accounts to tell apart."""
+    accounts = {each.key: each.args.get(ACCOUNT_ARGUMENT) for each in effects}
+    if len(set(accounts.values())) < 2:
+        return set()
+    if account not in accounts.values():
+        raise UsageError(
+            "This server's writes were made with several sets of credentials, and this command has none of them. "
+            "Give it the secrets that the host gives it, and no others."
+        )
+    return {key for key, other in accounts.items() if other != account}
 
 
 def _run(work: Coroutine[Any, Any, T]) -> T:

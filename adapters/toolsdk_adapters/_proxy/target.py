@@ -23,6 +23,7 @@ class Target(NamedTuple):
     command: Sequence[str]
     url: str | None
     headers: Mapping[str, str]
+    account: str | None
 
     def connect(self, settings: Settings) -> Upstream:
         if self.url is None:
@@ -31,7 +32,7 @@ class Target(NamedTuple):
 
     def books(self, ledger: str, settings: Settings) -> Books:
         surroundings = fingerprint(sorted(os.environ.items()), os.getcwd(), sorted(self.headers.items()))
-        return Books(ledger, settings.run_id or self._run_id(), surroundings)
+        return Books(ledger, settings.run_id or self._run_id(), surroundings, self.account)
 
     def _run_id(self) -> str:
         """A doubt must outlast a start from another folder, but `--db app.db` is another server in each folder."""
