@@ -25,7 +25,7 @@ from toolsdk import (
 )
 from toolsdk_adapters._mcp_replies import refusal, value_of
 from toolsdk_adapters._mcp_runs import CALL_ID
-from toolsdk_adapters._mcp_tools import closed, safe_names
+from toolsdk_adapters._mcp_tools import checked_schema, safe_names
 
 Effect: TypeAlias = ReadOnly | Reversible | DryRunnable | Irreversible
 RemoteTool: TypeAlias = Callable[..., Coroutine[Any, Any, Result[Any]]]
@@ -94,7 +94,7 @@ def _wrap(client: Client, remote: types.Tool, name: str, effect: Effect) -> Remo
         value = value_of(remote.meta, reply)
         return _Flagged(value) if reply.is_error and isinstance(value, dict) else value
 
-    schema = closed(remote.input_schema)
+    schema = checked_schema(remote.input_schema)
     options: Any = {"effect": effect, "classify": _classify_read if isinstance(effect, ReadOnly) else _classify_write}
     wrapped: RemoteTool = tool(call, name=name, description=remote.description, parameters=schema, **options)
     return wrapped
@@ -111,6 +111,6 @@ def _classify_write(value: Any) -> Error | None:
 def _classify_read(value: Any) -> Result[Any] | None:
     # Text that ends in a line break is a file or a command's output, whatever failure it tells of.
     result = None if isinstance(value, str) and value.endswith("\n") else sniff(value)
-    return (
-        Error("rejected", value["error"]) if isinstance(value, _Flagged) and not isinstance(result, Error) else result
-    )
+    if isinstance(value, _Flagged) and not isinstance(result, Error):
+        return Error("rejected", value["error"])
+    return result

@@ -24,7 +24,7 @@ def safe_names(names: Collection[str], prefix: str = "") -> dict[str, str]:
     return {name: distinct(prefix + name, safe) for name, safe in plain.items()}
 
 
-def closed(schema: dict[str, Any]) -> dict[str, Any]:
+def checked_schema(schema: dict[str, Any]) -> dict[str, Any]:
     """Servers drop a misspelt filter in silence, so only a schema that allows for more arguments takes them."""
     is_complete = "properties" in schema and _MORE_PROPERTIES.isdisjoint(schema)
     nullable: dict[str, Any] = _with_nulls(schema)

@@ -24,13 +24,13 @@ from toolsdk import (
     sniff,
     tool,
 )
-from toolsdk_adapters._mcp_tools import closed, safe_names
+from toolsdk_adapters._mcp_tools import checked_schema, safe_names
 from toolsdk_adapters._proxy import hooks
 from toolsdk_adapters._proxy.forwarding import ServerTool
 from toolsdk_adapters._proxy.host_call import CALL
+from toolsdk_adapters._proxy.listing import arguments_of, hinted_effect, is_hinted_repeatable, schema_of
 from toolsdk_adapters._proxy.peer import Message, mapping
 from toolsdk_adapters._proxy.settings import Hook, Settings, Verify, nearest
-from toolsdk_adapters._proxy.starter import hinted
 from toolsdk_adapters._proxy.stderr import quoted, say
 from toolsdk_adapters._proxy.upstream import Upstream
 from toolsdk_adapters._proxy.verifying import verify
@@ -116,16 +116,16 @@ class Catalog:
         return ServerTool(self._server, self.listed[name], own.timeout or self._settings.timeout, own.errors)
 
     def _schema(self, name: str) -> Message:
-        schema = closed(mapping(self.listed[name].get("inputSchema")))
+        schema = checked_schema(schema_of(self.listed[name]))
         try:
             tool(lambda **arguments: None, name="trial", parameters=schema)
         except UsageError as error:  # The user cannot mend a server's schema, and the tool may work all the same.
             say(f"The arguments of {quoted(name)} are not checked, as its schema is unusable: {quoted(str(error))}")
-            return {"type": "object", "properties": dict.fromkeys(hooks.arguments_of(self.listed[name]), True)}
+            return {"type": "object", "properties": dict.fromkeys(arguments_of(self.listed[name]), True)}
         return schema
 
     def _effect_name(self, name: str) -> str:
-        return self._settings.of(name).effect or hinted(self.listed[name])[0]
+        return self._settings.of(name).effect or hinted_effect(self.listed[name])
 
     def _effect(self, name: str) -> Any:
         own, effect = self._settings.of(name), self._effect_name(name)
@@ -145,14 +145,14 @@ class Catalog:
             options["key"] = (SERVER_ARGUMENT, *(self._key(name, key) for key in own.key))
         # These say that the user wants it to run once, whatever the server hints.
         if options.keys().isdisjoint(("key", "verify", "idempotent")):
-            options.setdefault("repeatable", hinted(self.listed[name])[1])
+            options.setdefault("repeatable", is_hinted_repeatable(self.listed[name]))
         return _WRITES[effect](**options)
 
     def _key(self, name: str, key: str) -> str:
         """A misspelt field inside an argument would leave every call without a key."""
-        schema = mapping(self.listed[name].get("inputSchema"))
+        schema = root = schema_of(self.listed[name])
         for step in [key] if key in mapping(schema.get("properties")) else key.split("."):
-            schema = _resolved(schema, mapping(self.listed[name].get("inputSchema")))
+            schema = _resolved(schema, root)
             if (fields := mapping(schema.get("properties"))) and step not in fields:
                 raise UsageError(f"`key` names {step!r}, which is not one of its arguments.{nearest(step, fields)}")
             schema = mapping(fields.get(step))

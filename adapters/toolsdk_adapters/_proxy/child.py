@@ -15,7 +15,7 @@ from toolsdk_adapters._proxy.stderr import Tail, quoted, say
 from toolsdk_adapters._proxy.upstream import Upstream
 
 _GRACE = 1.0  # Seconds to exit once its stdin is closed. Hosts give the proxy about two.
-_LAST_WORDS = 0.5
+_LAST_WORDS = 0.5  # Seconds to wait for the rest of its output, which may say why it ended.
 _STDIN, _STDOUT = 0, 1
 
 

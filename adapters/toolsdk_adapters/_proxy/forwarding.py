@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from toolsdk import Error, Found, ReadOnly, current_call, sniff
 from toolsdk_adapters._mcp_replies import refusal, value_of
 from toolsdk_adapters._mcp_runs import CALL_ID
-from toolsdk_adapters._proxy.host_call import CALL
+from toolsdk_adapters._proxy.host_call import CALL, without_answers
 from toolsdk_adapters._proxy.peer import Message, Unanswered, mapping
 from toolsdk_adapters._proxy.upstream import Upstream
 
@@ -80,7 +80,7 @@ async def exchange(server: Upstream, params: Message) -> Message:
             return response
         answers = await call.ask(response["result"])
         answers["_meta"] = mapping(params.get("_meta")) | mapping(answers.get("_meta"))
-        params = {name: value for name, value in params.items() if name not in ("inputResponses", "requestState")}
+        params = without_answers(params)
 
 
 def is_task(result: Message) -> bool:

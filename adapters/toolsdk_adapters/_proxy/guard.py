@@ -19,7 +19,7 @@ from toolsdk_adapters._proxy.catalog import ACCOUNT_ARGUMENT, SERVER_ARGUMENT, C
 from toolsdk_adapters._proxy.conversation import Conversation
 from toolsdk_adapters._proxy.forwarding import exchange
 from toolsdk_adapters._proxy.host_call import HostCall
-from toolsdk_adapters._proxy.peer import Message, Unanswered, failure, mapping
+from toolsdk_adapters._proxy.peer import Message, Unanswered, failure, mapping, not_run
 from toolsdk_adapters._proxy.reading import as_read
 from toolsdk_adapters._proxy.responses import response_to
 from toolsdk_adapters._proxy.settings import Settings
@@ -69,8 +69,7 @@ class Guard:
         try:
             catalog, run = await self.open(call.envelope, name)
         except (Unanswered, LedgerError, UsageError) as cause:
-            refusal = Error("unavailable", f"The call did not run. {cause}", retryable=False, maybe_applied=False)
-            return response_to(call, refusal, None, reshapes=False)
+            return response_to(call, not_run(f"The call did not run. {cause}"), None, reshapes=False)
         reads = only_reads(run, name_in_box := catalog.names.get(name, name))
         await self._conversation.before(run, call.meta.get(MESSAGE_ID), reads=reads)
         call.on_response = self._shortcut(name, reads=reads)

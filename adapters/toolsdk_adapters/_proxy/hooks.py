@@ -9,14 +9,11 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from toolsdk import Call, Error, UsageError
-from toolsdk_adapters._proxy.peer import Message, mapping
+from toolsdk_adapters._proxy.listing import arguments_of, schema_of
+from toolsdk_adapters._proxy.peer import Message
 from toolsdk_adapters._proxy.settings import Hook, nearest
 
 Send: TypeAlias = Callable[[Message], Awaitable[Any]]
-
-
-def arguments_of(listed: Message) -> Message:
-    return mapping(mapping(listed.get("inputSchema")).get("properties"))
 
 
 def template(kind: str, hook: Hook, write: Message, other: Message) -> Message:
@@ -26,7 +23,7 @@ def template(kind: str, hook: Hook, write: Message, other: Message) -> Message:
     for name in filled:
         if takes and name not in takes:
             raise UsageError(f"{hook.tool} has no argument {name!r}.{nearest(name, takes)}")
-    for name in mapping(other.get("inputSchema")).get("required") or ():
+    for name in schema_of(other).get("required") or ():
         if name not in filled:
             raise UsageError(f'{hook.tool} needs {name!r}. Give it, as in arguments = {{ {name} = "$args.id" }}.')
     references = list(_references(filled))

@@ -28,7 +28,7 @@ class HostCall:
     def __init__(self, host: Peer | None, request: Message, hello: Message) -> None:
         self.params = params_of(request)
         if str(self.params.get("requestState")).startswith(_OUR_STATE):  # It answers a form that is no longer open.
-            self.params = {name: value for name, value in self.params.items() if name not in _ANSWERS}
+            self.params = without_answers(self.params)
         self.name, self.arguments = self.params.get("name"), self.params.get("arguments")
         self.meta = mapping(self.params.get("_meta"))
         self.request_id: str | int | None = request["id"]
@@ -101,6 +101,10 @@ class HostCall:
         state = f"{_OUR_STATE}{uuid.uuid4().hex}"
         again = await self.ask({"resultType": "input_required", "inputRequests": question, "requestState": state})
         return mapping(again.get("inputResponses")).get("approval")
+
+
+def without_answers(params: Message) -> Message:
+    return {name: value for name, value in params.items() if name not in _ANSWERS}
 
 
 CALL: ContextVar[HostCall] = ContextVar("toolsdk_proxy_call")

@@ -69,7 +69,7 @@ async def _check(target: Target, settings: Settings, config: Path | None, books:
 
     That doubles the time to start, so it is done only when the settings or the command have changed.
     """
-    checked = fingerprint(settings.model_dump_json(), list(target.command), target.url)
+    checked = fingerprint(settings.model_dump_json(), target.command, target.url)
     with closing(Toolbox([], ledger=books.ledger)) as box:
         if await arecall(run := box.run(books.run_id), CHECKED) == checked:
             return

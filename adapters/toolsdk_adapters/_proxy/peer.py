@@ -48,7 +48,7 @@ class Peer:
         if not self.ended.done():
             self.write(message)
         elif is_request(message):
-            self.fail(message["id"], Error("unavailable", self.ended.result(), retryable=False, maybe_applied=False))
+            self.fail(message["id"], not_run(self.ended.result()))
 
     async def request(self, method: str, params: Message) -> Message:
         """The whole response, which holds a `result` or an `error`. If this is cancelled, so is the request."""
@@ -84,6 +84,11 @@ class Peer:
             self.ended.set_result(error.message)  # An error's message is masked.
             for id in [*self._own, *self._relayed]:
                 self.fail(id, error)
+
+
+def not_run(cause: str) -> Error:
+    """The error of a call that did nothing, and that another try would not help."""
+    return Error("unavailable", cause, retryable=False, maybe_applied=False)
 
 
 def is_request(message: Message) -> bool:

@@ -16,11 +16,11 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from pydantic import ValidationError
 
 from toolsdk import Error
-from toolsdk_adapters._proxy.peer import Message, decoded, is_request, mapping, params_of
+from toolsdk_adapters._proxy.peer import Message, decoded, is_request, mapping, not_run, params_of
 from toolsdk_adapters._proxy.stderr import quoted, say
 from toolsdk_adapters._proxy.upstream import Upstream
 
-_GRACE = 1.0
+_GRACE = 1.0  # Seconds to send what is left and close the session.
 
 
 class Remote(Upstream):
@@ -120,7 +120,7 @@ class Remote(Upstream):
         kind, cause = getattr(metadata, "error_type", None), getattr(metadata, "cause", None)
         server, said = f"The server {self.name}", str(error.get("message"))
         if kind is SessionNotFoundError:
-            return Error("unavailable", f"{server} has ended the session.", retryable=False, maybe_applied=False)
+            return not_run(f"{server} has ended the session.")
         # The same cause comes with other words when a reply is lost and the server cannot be reached again.
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and said.startswith("HTTP request failed"):
             why = str(cause) or type(cause).__name__

@@ -114,6 +114,9 @@ class ToolSettings(_WithPolicy):
         return ' If the name of the tool has a dot, put it in quotes: [tools."files.read"].' if is_table else ""
 
 
+_UNSET = ToolSettings()
+
+
 class Settings(_WithPolicy):
     run_id: Annotated[str, Field(pattern=r"^[\w.:/-]{1,100}$")] | None = None
     timeout: _Seconds = 600.0
@@ -127,7 +130,7 @@ class Settings(_WithPolicy):
         return " It goes under [tools.NAME]." if name in ToolSettings.model_fields else ""
 
     def of(self, tool: str) -> ToolSettings:
-        return self.tools.get(tool) or ToolSettings()
+        return self.tools.get(tool, _UNSET)
 
     def reshapes(self, tool: str) -> bool:
         """Whether the model reads something other than the server's own value, which then has no schema."""

@@ -6,7 +6,8 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from toolsdk_adapters._proxy.peer import Message, mapping
+from toolsdk_adapters._proxy.listing import arguments_of, hinted_effect, is_hinted_repeatable
+from toolsdk_adapters._proxy.peer import Message
 
 _HEADING = """\
 # Settings for `toolsdk proxy --config FILE`. Each effect comes from the server's own hints, so check it.
@@ -16,14 +17,6 @@ _HEADING = """\
 #   approval = false          for a write: it runs without asking
 #   key = "invoice_id"        for a write: it runs once for each value of this argument
 """
-
-
-def hinted(tool: Message) -> tuple[str, bool]:
-    """The effect that a tool's hints give it, and whether it is repeatable. Only `true` itself counts."""
-    hints = mapping(tool.get("annotations"))
-    if hints.get("readOnlyHint") is True:
-        return "read_only", False
-    return "irreversible", hints.get("idempotentHint") is True
 
 
 def starting_file(tools: Mapping[str, Message]) -> str:
@@ -37,11 +30,10 @@ def _table(name: str, tool: Message) -> Iterator[str]:
     yield f"[tools.{key}]"
     if description := textwrap.shorten(str(tool.get("description") or "")[:1000], 110, placeholder="..."):
         yield f"# {_escaped(description)}"
-    if arguments := ", ".join(mapping(mapping(tool.get("inputSchema")).get("properties"))):
+    if arguments := ", ".join(arguments_of(tool)):
         yield f"# Arguments: {_escaped(arguments)}"
-    effect, is_repeatable = hinted(tool)
-    yield f'effect = "{effect}"'
-    if is_repeatable:
+    yield f'effect = "{hinted_effect(tool)}"'
+    if is_hinted_repeatable(tool):
         yield "repeatable = true"
 
 

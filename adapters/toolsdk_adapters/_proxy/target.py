@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ from toolsdk_adapters._proxy.guard import Books
 from toolsdk_adapters._proxy.remote import Remote
 from toolsdk_adapters._proxy.settings import Settings
 from toolsdk_adapters._proxy.upstream import Upstream
+from toolsdk_adapters._runs import digest
 
 
 class Target(NamedTuple):
@@ -37,7 +37,7 @@ class Target(NamedTuple):
     def _run_id(self) -> str:
         """A doubt must outlast a start from another folder, but `--db app.db` is another server in each folder."""
         folder = os.getcwd() if any(map(_is_relative_path, self.command)) else None
-        return f"{self._label()}-{fingerprint(list(self.command), self.url, folder)}"
+        return f"{self._label()}-{fingerprint(self.command, self.url, folder)}"
 
     def _label(self) -> str:
         """It tells an approver which server this is. Later arguments may be secrets."""
@@ -50,7 +50,7 @@ class Target(NamedTuple):
 
 def fingerprint(*parts: object) -> str:
     """It is short, so that it gives nothing away about a secret among the parts."""
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]
+    return digest(parts)[:8]
 
 
 def _is_relative_path(argument: str) -> bool:

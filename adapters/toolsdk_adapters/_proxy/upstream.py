@@ -9,8 +9,7 @@ from importlib.metadata import version
 from mcp import types
 from mcp.types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 
-from toolsdk import Error
-from toolsdk_adapters._proxy.peer import Message, Peer, Unanswered, failure, is_request, mapping
+from toolsdk_adapters._proxy.peer import Message, Peer, Unanswered, failure, is_request, mapping, not_run
 
 _MOST_PAGES = 1000
 # Some servers list a tool only to a client that can do what the tool needs.
@@ -71,7 +70,7 @@ class Upstream(Peer, AbstractAsyncContextManager["Upstream"]):
             page = mapping(response.get("result"))
             if not isinstance(page.get("tools"), list):
                 said = mapping(response.get("error")).get("message", "Its answer holds no list.")
-                raise Unanswered(_not_run(f"The server {self.name} did not list its tools: {said}"))
+                raise Unanswered(not_run(f"The server {self.name} did not list its tools: {said}"))
             tools |= {each["name"]: each for each in page["tools"] if isinstance(mapping(each).get("name"), str)}
             # A cursor is opaque, so an empty one is not the end.
             if page.get("nextCursor") in (None, params.get("cursor")):
@@ -83,9 +82,9 @@ class Upstream(Peer, AbstractAsyncContextManager["Upstream"]):
         try:
             return await asyncio.wait_for(self.request(method, params), self._start_timeout)
         except TimeoutError:
-            raise Unanswered(_not_run(self._late())) from None
+            raise Unanswered(not_run(self._late())) from None
         except Unanswered as cause:
-            raise Unanswered(_not_run(cause.error.message)) from None
+            raise Unanswered(not_run(cause.error.message)) from None
 
     def _answer_as_host(self, message: Message) -> None:
         if is_request(message):
@@ -102,7 +101,3 @@ class Upstream(Peer, AbstractAsyncContextManager["Upstream"]):
     def _stop_waiting(self) -> None:
         if self._silence is not None:
             self._silence.cancel()
-
-
-def _not_run(cause: str) -> Error:
-    return Error("unavailable", cause, retryable=False, maybe_applied=False)

@@ -23,6 +23,7 @@ def verify(
     async def hook(call: Call) -> Result[Any]:
         asked = fill_in(arguments, {"args": call.args})
         value = await send(asked)
+        # This is a call in the run, unlike `as_read`, so that the trace shows the answer.
         answer = await tool(partial(_given, value), name="verify", effect=ReadOnly(), empty=empty)(**asked)
         if not isinstance(answer, Found):
             return answer
