@@ -62,7 +62,7 @@ def _modernised(node: Schema) -> Schema:
 
 def _without_broken_reference(node: Schema, root: Schema) -> Schema:
     """A provider fetches no other document, and LangChain raises on a reference that leads nowhere."""
-    if isinstance(node.get("$ref"), str) and _target(node["$ref"], root) is None:
+    if isinstance(node.get("$ref"), str) and pointed_to(node["$ref"], root) is None:
         del node["$ref"]
     return node
 
@@ -73,7 +73,7 @@ def _flattened(node: Any, root: Schema, depth: int) -> tuple[Schema, list[Schema
         return {}, []
     flat = {keyword: value for keyword, value in node.items() if keyword not in (*_RULES, "allOf", "$ref")}
     rules = [own] if (own := {keyword: node[keyword] for keyword in _RULES if keyword in node}) else []
-    for part in (*node.get("allOf", ()), _target(node.get("$ref", ""), root)):
+    for part in (*node.get("allOf", ()), pointed_to(node.get("$ref", ""), root)):
         inner, inner_rules = _flattened(part, root, depth + 1)
         flat, rules = _both(flat, inner), rules + inner_rules
     for keyword in ("anyOf", "oneOf"):
@@ -136,10 +136,10 @@ def _with_references(shown: Schema, original: Schema) -> Schema:
 
     def redirect(node: Schema) -> Schema:
         reference = node.get("$ref")
-        if isinstance(reference, str) and _target(reference, original) not in (None, _target(reference, shown)):
+        if isinstance(reference, str) and pointed_to(reference, original) not in (None, pointed_to(reference, shown)):
             if reference not in moved:
                 moved[reference] = f"toolsdk_{len(moved)}"
-                target = _each_schema(_target(reference, original), redirect)
+                target = _each_schema(pointed_to(reference, original), redirect)
                 copies[moved[reference]] = _without_top_keywords(target)
             node["$ref"] = f"#/$defs/{moved[reference]}"
         return node
@@ -154,7 +154,7 @@ def _without_top_keywords(schema: Any) -> Any:
     return {key: value for key, value in schema.items() if key not in ("$defs", "definitions", "$id", "$schema")}
 
 
-def _target(reference: str, root: Schema) -> Any:
+def pointed_to(reference: str, root: Schema) -> Any:
     """What a JSON Pointer into this schema points to. None for any other reference."""
     start, *steps = unquote(reference).split("/")
     found: Any = root if start == "#" else None

@@ -113,9 +113,10 @@ def test_settings_are_checked_again_only_when_they_or_the_tools_have_changed(des
     assert "Did you mean 'send_v2'?" in refusal(desk.proxy(config=FILE))
 
 
-def test_a_misspelt_field_inside_a_key_is_refused(desk, refusal):
+@pytest.mark.parametrize("home", ["$defs", "definitions"])
+def test_a_misspelt_field_inside_a_key_is_refused(desk, refusal, home):
     order = {"type": "object", "properties": {"number": {"type": "string"}}}
-    schema = {"type": "object", "properties": {"order": {"$ref": "#/$defs/Order"}}, "$defs": {"Order": order}}
+    schema = {"type": "object", "properties": {"order": {"$ref": f"#/{home}/Order"}}, home: {"Order": order}}
     (desk.folder / "tools.json").write_text(json.dumps([{"name": "pay", "inputSchema": schema}]))
     assert "Did you mean 'number'?" in refusal(desk.proxy(config='[tools.pay]\nkey = "order.numbr"'))
 

@@ -34,6 +34,7 @@ from toolsdk_adapters._proxy.settings import Hook, Settings, Verify, nearest
 from toolsdk_adapters._proxy.stderr import quoted, say
 from toolsdk_adapters._proxy.upstream import Upstream
 from toolsdk_adapters._proxy.verifying import verify
+from toolsdk_adapters._schemas import pointed_to
 
 SERVER_ARGUMENT = "mcp_server"
 """Keys hold across a ledger, and two servers may each have an invoice 1. So a keyed write names its server too."""
@@ -152,7 +153,7 @@ class Catalog:
         """A misspelt field inside an argument would leave every call without a key."""
         schema = root = schema_of(self.listed[name])
         for step in [key] if key in mapping(schema.get("properties")) else key.split("."):
-            schema = _resolved(schema, root)
+            schema = mapping(pointed_to(str(schema.get("$ref")), root)) or schema
             if (fields := mapping(schema.get("properties"))) and step not in fields:
                 raise UsageError(f"`key` names {step!r}, which is not one of its arguments.{nearest(step, fields)}")
             schema = mapping(fields.get(step))
@@ -193,11 +194,6 @@ def _taking(injected: list[str], body: Callable[..., Awaitable[Any]]) -> Callabl
     named = [Parameter(name, Parameter.KEYWORD_ONLY, annotation=str) for name in injected]
     vars(call)["__signature__"] = Signature([*named, Parameter("arguments", Parameter.VAR_KEYWORD)])
     return call
-
-
-def _resolved(schema: Message, root: Message) -> Message:
-    """Servers that are written with pydantic put each nested object under `$defs`."""
-    return mapping(mapping(root.get("$defs")).get(str(schema.get("$ref")).removeprefix("#/$defs/"))) or schema
 
 
 def _as_data(value: Any) -> Found[Any] | None:
