@@ -39,7 +39,9 @@ class Runs(Generic[C]):
     `how` tells the developer how to give an id in this framework, such as "Pass run_id=".
     """
 
-    def __init__(self, box: Toolbox, run_id: RunId[C], facts: Values[C], context: Values[C], *, how: str) -> None:
+    def __init__(
+        self, box: Toolbox, run_id: RunId[C], facts: Values[C], context: Values[C], tenant: RunId[C] = None, *, how: str
+    ) -> None:
         if not isinstance(box, Toolbox):
             raise UsageError(f"An adapter takes a Toolbox([...]), not a {type(box).__name__}.")
         if not (isinstance(run_id, str | None) or callable(run_id)):
