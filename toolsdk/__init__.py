@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from toolsdk._box.toolbox import Toolbox
     from toolsdk._classify.refusals import refusals
     from toolsdk._cli.terminal import approve_at_terminal
-    from toolsdk._engine.rollback import EffectInfo, Rollback
+    from toolsdk._engine.audit import EffectInfo
+    from toolsdk._engine.rollback import Rollback
     from toolsdk._ledger.records import Event, InboxItem
     from toolsdk._trace.finding import Finding
 else:
@@ -25,7 +26,7 @@ else:
     _ON_FIRST_USE = {
         "Run": "_box.run",
         "Toolbox": "_box.toolbox",
-        "EffectInfo": "_engine.rollback",
+        "EffectInfo": "_engine.audit",
         "Rollback": "_engine.rollback",
         "refusals": "_classify.refusals",
         "approve_at_terminal": "_cli.terminal",

@@ -9,6 +9,8 @@ from typing import Any
 
 from toolsdk._errors import UsageError
 
+_LONGEST_ID = 500
+
 
 def require(holds: object, problem: str) -> None:
     if not holds:
@@ -41,6 +43,23 @@ def require_hook(option: str, hook: Any, *parameters: str) -> None:
         raise UsageError(f"`{option}` must be {shape}. Wrap it: {option}=lambda {', '.join(parameters)}: ...") from None
     except ValueError:  # A built-in with no signature to check.
         pass
+
+
+def require_id(what: str, value: object) -> None:
+    is_valid = isinstance(value, str) and value.strip() and value.isprintable() and len(value) <= _LONGEST_ID
+    require(is_valid, f"{what} is printable text of up to {_LONGEST_ID} characters, not {value!r:.80}.")
+
+
+def require_filters(limit: object, **ids: object) -> None:
+    """None means all, so a blank one must be refused: it could show one tenant the rest."""
+    require(limit is None or (type(limit) is int and limit > 0), f"`limit` is a number, 1 or more, not {limit!r}.")
+    for name, value in ids.items():
+        if value is not None:
+            require_id(f"`{name}`", value)
+
+
+def require_name(by: object) -> None:
+    require(isinstance(by, str) and by.strip(), "`by` names who does this, for the record. It cannot be blank.")
 
 
 def names(option: str, value: Any) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from toolsdk._call.session import in_run
 from toolsdk._data.digest import hashed
 from toolsdk._data.plain import Shown, plain
 from toolsdk._drivers.steps import Steps, adrive, drive
-from toolsdk._engine.opening import Misfit, with_identity
+from toolsdk._engine.opening import Misfit, open_call, with_identity
 from toolsdk._errors import UsageError
 from toolsdk._http.exchange import Exchange
 from toolsdk._ledger import memos
@@ -22,6 +22,7 @@ from toolsdk._ledger.records import InboxItem
 from toolsdk._ledger.transaction import Tx
 from toolsdk._replies import Reply, ReplyRule, add_reply_rule, classify
 from toolsdk._results.variants import Found, Result, data_of
+from toolsdk._trace.export import audit_csv
 
 __all__ = [
     "Exchange",
@@ -31,6 +32,7 @@ __all__ = [
     "apending_approval",
     "arecall",
     "aremember",
+    "audit_csv",
     "classify",
     "current_run",
     "images",
@@ -62,11 +64,12 @@ def only_reads(run: Run, name: str) -> bool:
 
 
 def keyed_digest(run: Run, name: str, arguments: Arguments) -> str | None:
-    """Stands for a keyed write in any run: its key, its other arguments and its injected values.
+    """Stands for a keyed write in any run: its tenant, its key, its other arguments and its injected values.
 
     None means that the call has no key, or a blank one. It raises `UsageError` for a call that could not run.
     """
-    call = run._model_call(name, arguments, None)
+    tenant = [] if run.tenant is None else [run.tenant]
+    call = open_call(run._model_call(name, arguments, None), run._session)
     if isinstance(call, Misfit):
         raise UsageError(f"This call could not run. {call.refusal.result.render()}")
     identity = with_identity(call).identity
@@ -74,7 +77,7 @@ def keyed_digest(run: Run, name: str, arguments: Arguments) -> str | None:
         return None
     entries = {each: Entry._make(entry) for each, entry in identity.fingerprint.items() if each not in identity.ignored}
     asked_for = {each: entry.chosen for each, entry in entries.items() if entry.how != "generated"}
-    return hashed([identity.key_slot, identity.credentials, asked_for])
+    return hashed([identity.key_slot, identity.credentials, asked_for, *tenant])
 
 
 @contextmanager

@@ -44,13 +44,15 @@ class Runs(Generic[C]):
     ) -> None:
         if not isinstance(box, Toolbox):
             raise UsageError(f"An adapter takes a Toolbox([...]), not a {type(box).__name__}.")
-        if not (isinstance(run_id, str | None) or callable(run_id)):
-            raise UsageError(f"`run_id` is a string, or a function of the framework's context, not {run_id!r}.")
+        for option, name in (("run_id", run_id), ("tenant", tenant)):
+            if not (isinstance(name, str | None) or callable(name)):
+                raise UsageError(f"`{option}` is a string, or a function of the framework's context, not {name!r}.")
         for option, values in (("facts", facts), ("context", context)):
             if not (isinstance(values, Mapping | None) or callable(values)):
                 raise UsageError(f"`{option}` is a mapping, or a function of the framework's context that gives one.")
         self.box = box
         self._run_id, self._facts, self._context, self._how = run_id, facts, context, how
+        self._tenant = tenant
         self._writes = {each["name"] for each in box.schemas() if each["effect"] not in (None, "read_only")}
 
     def open(self, ctx: C, default_id: object = None) -> Run:
@@ -88,25 +90,31 @@ class Runs(Generic[C]):
         with suppress(UsageError):
             if not decision.approved:
                 self.box.inbox.deny(item_id, by=_by(decision), reason=decision.reason)
-            elif decision.counts(needs_name=self.box.inbox.get(item_id).repeat):
+            elif decision.counts(needs_name=needs_name(self.box.inbox.get(item_id))):
                 self.box.inbox.approve(item_id, by=_by(decision))
 
     async def adecide(self, item_id: str, decision: Decision) -> None:
         with suppress(UsageError):
             if not decision.approved:
                 await self.box.inbox.adeny(item_id, by=_by(decision), reason=decision.reason)
-            elif decision.counts(needs_name=(await self.box.inbox.aget(item_id)).repeat):
+            elif decision.counts(needs_name=needs_name(await self.box.inbox.aget(item_id))):
                 await self.box.inbox.aapprove(item_id, by=_by(decision))
 
     def _choose(self, ctx: C, default_id: object) -> tuple[Run, Mapping[str, Any] | None]:
-        run = current_run(self.box)
+        run, tenant, context = current_run(self.box), _given(self._tenant, ctx), _given(self._context, ctx) or {}
         if run is None:
             chosen = default_id if self._run_id is None else _given(self._run_id, ctx)
-            run = self.box.run(f"{_UNNAMED}{uuid.uuid4().hex}" if chosen in (None, "") else str(chosen))
-        # Many calls share an open run, and none must get another's user. So a call's context never goes into it.
-        if context := _given(self._context, ctx):
-            run = self.box.run(run.id, context={**run.context, **context}, dry_run=run.dry_run)
+            run_id = f"{_UNNAMED}{uuid.uuid4().hex}" if chosen in (None, "") else str(chosen)
+            run = self.box.run(run_id, context=context, tenant=tenant)
+        elif context or tenant is not None:
+            # Many calls share an open run, and none must get another's user. So a call's context never goes into it.
+            run = self.box.run(run.id, context={**run.context, **context}, dry_run=run.dry_run, tenant=tenant)
         return run, _given(self._facts, ctx)
+
+
+def needs_name(item: InboxItem) -> bool:
+    """Whether a yes counts only if it names who gave it."""
+    return item.repeat or item.approvals > 1
 
 
 def approval_id(result: Result[Any]) -> str | None:

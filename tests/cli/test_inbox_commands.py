@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.hostile import ACTIVE, HOSTILE
 from toolsdk import DryRunnable, Irreversible, ReadOnly, tool
-from toolsdk._cli.commands import _seconds
+from toolsdk._cli.overseeing import _seconds
 
 
 @pytest.fixture

@@ -180,9 +180,9 @@ def _name_after_variable(wrapper: Callable[..., Any], caller: FrameType) -> None
 @functools.cache
 def _in_a_run() -> Callable[..., Steps[AnyResult]]:
     """A module that only declares tools does not load the ledger and the stages."""
-    from toolsdk._engine import entries, opening
+    from toolsdk._engine.entries import make
 
-    return lambda *request: entries.perform(opening.open_call(*request))
+    return make
 
 
 def _wrap(spec: ToolSpec) -> Callable[..., Any]:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar, final
 
-from toolsdk._checks import require
-from toolsdk._drivers.steps import Steps, Uninterrupted, adrive, drive
+from toolsdk._call.limits import from_model
+from toolsdk._checks import require, require_filters, require_name
+from toolsdk._data.plain import brief
+from toolsdk._drivers.steps import Steps, adrive, drive
+from toolsdk._engine.upkeep import lapse_what_is_due, on_ledger
 from toolsdk._errors import LedgerError, UsageError
-from toolsdk._ledger import effects, items, results
+from toolsdk._ledger import decisions, effects, items, news, results
 from toolsdk._ledger.database import Mode
 from toolsdk._ledger.ledger import Ledger
 from toolsdk._ledger.records import InboxItem, ItemRecord
-from toolsdk._ledger.states import CLAIMED, ItemKind
+from toolsdk._ledger.states import ItemKind
 from toolsdk._ledger.transaction import Tx
-from toolsdk._results.variants import Found
+from toolsdk._results.variants import Error, Found
 
 T = TypeVar("T")
 _HOW = {"approval": "approve or deny", "outcome": "resolve", "question": "answer"}
@@ -28,21 +31,27 @@ class Inbox:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
-    def pending(self) -> list[InboxItem]:
-        """Everything that waits for a person, in all runs, oldest first."""
-        return drive(self._pending())
+    def pending(
+        self, *, tenant: str | None = None, kind: str | None = None, limit: int | None = None, after: str | None = None
+    ) -> list[InboxItem]:
+        """What waits for a person, in all runs, oldest first. `after` is the id of the last item of a page."""
+        return drive(self._pending(tenant, kind, limit, after))
 
     def get(self, id: str) -> InboxItem:
         """One item, whether or not it still waits."""
         return drive(self._do(partial(_get, id), "read"))
 
-    def approve(self, id: str, *, by: str) -> None:
-        """Let the call run once: when it is made again, or on `run.resume()`."""
-        drive(self._do(partial(_decide, id, True, by, None)))
+    def approve(self, id: str, *, by: str, args: Mapping[str, Any] | None = None) -> None:
+        """Let the call run once, with `args` changed: when it is made again, or on a `resume()`."""
+        drive(self._do(partial(_approve, id, by, args)))
 
     def deny(self, id: str, *, by: str, reason: str | None = None) -> None:
         """Refuse the call. The model is told the reason."""
-        drive(self._do(partial(_decide, id, False, by, reason)))
+        drive(self._do(partial(_deny, id, by, reason)))
+
+    def revoke(self, id: str, *, by: str) -> None:
+        """Turn an approval that has not been used into a denial."""
+        drive(self._do(partial(_revoke, id, by)))
 
     def resolve(self, id: str, *, happened: bool, value: Any = None, by: str) -> None:
         """Say whether an unknown effect, or undo, happened. `value` becomes the effect's result."""
@@ -52,17 +61,22 @@ class Inbox:
         """Answer a question. The model reads the text with its next result."""
         drive(self._do(partial(_answer, id, text, by)))
 
-    async def apending(self) -> list[InboxItem]:
-        return await adrive(self._pending())
+    async def apending(
+        self, *, tenant: str | None = None, kind: str | None = None, limit: int | None = None, after: str | None = None
+    ) -> list[InboxItem]:
+        return await adrive(self._pending(tenant, kind, limit, after))
 
     async def aget(self, id: str) -> InboxItem:
         return await adrive(self._do(partial(_get, id), "read"))
 
-    async def aapprove(self, id: str, *, by: str) -> None:
-        await adrive(self._do(partial(_decide, id, True, by, None)))
+    async def aapprove(self, id: str, *, by: str, args: Mapping[str, Any] | None = None) -> None:
+        await adrive(self._do(partial(_approve, id, by, args)))
 
     async def adeny(self, id: str, *, by: str, reason: str | None = None) -> None:
-        await adrive(self._do(partial(_decide, id, False, by, reason)))
+        await adrive(self._do(partial(_deny, id, by, reason)))
+
+    async def arevoke(self, id: str, *, by: str) -> None:
+        await adrive(self._do(partial(_revoke, id, by)))
 
     async def aresolve(self, id: str, *, happened: bool, value: Any = None, by: str) -> None:
         await adrive(self._do(partial(_resolve, id, happened, value, by)))
@@ -70,20 +84,17 @@ class Inbox:
     async def aanswer(self, id: str, text: str, *, by: str) -> None:
         await adrive(self._do(partial(_answer, id, text, by)))
 
-    def _pending(self) -> Steps[list[InboxItem]]:
-        if (yield from self._do(_has_any_lapsed, "read")):
-            yield from self._do(lambda tx: effects.lapse_all(tx, None))
-            yield from self._do(lambda tx: items.lapse_all(tx, None))
-        return (yield from self._do(lambda tx: [item.public() for item in tx.items_in(["waiting"], None)], "read"))
+    def _pending(
+        self, tenant: str | None, kind: str | None, limit: int | None, after: str | None
+    ) -> Steps[list[InboxItem]]:
+        require_filters(limit, tenant=tenant)
+        require(kind in (None, *_HOW), f"`kind` is 'approval', 'outcome' or 'question', not {kind!r:.80}.")
+        yield from lapse_what_is_due(self._ledger)
+        page = partial(Tx.open_items, status="waiting", tenant=tenant, kind=kind, limit=limit, after=after)
+        return (yield from self._do(lambda tx: [item.public() for item in page(tx)], "read"))
 
     def _do(self, work: Callable[[Tx], T], mode: Mode = "durable") -> Steps[T]:
-        result: T = yield Uninterrupted(partial(self._ledger.transact, work, mode), self._ledger.in_thread)
-        return result
-
-
-def _has_any_lapsed(tx: Tx) -> bool:
-    is_silent = any(effects.is_silent(tx, each) for each in tx.effects_in(CLAIMED, None))
-    return is_silent or any(items.is_overdue(tx, item) for item in tx.items_in(["waiting"], None))
+        return on_ledger(self._ledger, work, mode)
 
 
 def _get(item_id: str, tx: Tx) -> InboxItem:
@@ -101,20 +112,47 @@ def _find(tx: Tx, item_id: str) -> ItemRecord:
 
 
 def _waiting(tx: Tx, item_id: str, kind: ItemKind, by: str) -> ItemRecord:
-    require(isinstance(by, str) and by.strip(), "`by` names who gives this answer, for the trace. It cannot be blank.")
-    item = _find(tx, item_id)
-    require(item.kind == kind, f"Item {item.id} is of the kind {item.kind!r}. Use {_HOW[item.kind]}.")
-    status = {"used": "was approved and used", "lapsed": "has lapsed"}.get(item.status, f"was {item.status}")
-    detail = f" by {item.by}." if item.by else f". {item.answer or ''}".rstrip()
-    require(item.status == "waiting", f"Item {item.id} no longer waits: it {status}{detail}")
+    item = _to_answer(tx, item_id, kind, by)
+    require(item.status == "waiting", f"Item {item.id} no longer waits: {_what_became_of(item)}")
     return item
 
 
-def _decide(item_id: str, approved: bool, by: str, reason: str | None, tx: Tx) -> None:
+def _to_answer(tx: Tx, item_id: str, kind: ItemKind, by: str) -> ItemRecord:
+    require_name(by)
+    item = _find(tx, item_id)
+    require(item.kind == kind, f"Item {item.id} is of the kind {item.kind!r}. Use {_HOW[item.kind]}.")
+    return item
+
+
+def _what_became_of(item: ItemRecord) -> str:
+    if item.replaced_by is not None:
+        return f"it was replaced by item {item.replaced_by}. {item.answer}"
+    status = {"used": "was approved and used", "lapsed": "has lapsed"}.get(item.status, f"was {item.status}")
+    is_their_doing = item.by and item.status not in ("replaced", "void")
+    return f"it {status} by {item.by}." if is_their_doing else f"it {status}. {item.answer or ''}".rstrip()
+
+
+def _approve(item_id: str, by: str, args: Mapping[str, Any] | None, tx: Tx) -> None:
+    if isinstance(changes := from_model(args), Error):
+        raise UsageError(f'`args` gives the arguments to change, as in {{"amount": 40}}. {changes.message}')
+    item = decisions.say_yes(tx, _waiting(tx, item_id, "approval", by), by, changes)
+    items.person_answered(tx, tx.run(item.run_id), item.tool)
+
+
+def _deny(item_id: str, by: str, reason: str | None, tx: Tx) -> None:
     require(isinstance(reason, str | None), f"`reason` is text for the model to read, not {reason!r}.")
     item = _waiting(tx, item_id, "approval", by)
-    items.set_status(tx, item, "approved" if approved else "denied", by=by, text=reason)
+    items.set_status(tx, item, "denied", by=by, text=reason)
     items.person_answered(tx, tx.run(item.run_id), item.tool)
+
+
+def _revoke(item_id: str, by: str, tx: Tx) -> None:
+    item = _to_answer(tx, item_id, "approval", by)
+    if item.status == "waiting":
+        require(item.approved_by, f"Item {item.id} has no approval to revoke: it still waits. Deny it instead.")
+    else:
+        require(item.status == "approved", f"Item {item.id} cannot be revoked: {_what_became_of(item)}")
+    items.set_status(tx, item, "denied", by=by, text="Its approval was revoked.")
 
 
 def _resolve(item_id: str, happened: bool, value: Any, by: str, tx: Tx) -> None:
@@ -130,8 +168,13 @@ def _resolve(item_id: str, happened: bool, value: Any, by: str, tx: Tx) -> None:
         require(not left, f"A late request could still land. Look again in {left:.0f} seconds, and resolve it then.")
     items.set_status(tx, item, "resolved", by=by, text="It happened." if happened else "It did not happen.")
     items.person_answered(tx, tx.run(item.run_id), item.tool)
+    if effect.state != "undo_unknown":
+        shown = f", with the result {brief(value, 1000)}" if value is not None else ""
+        what = f"did happen{shown}" if happened else "did not happen"
+        news.tell(tx, item.run_id, effect.id, item.tool, item.args, f"{what}, as {by} has found out.")
     if not happened:
         effect.bodies, effect.holders, effect.reported = [], {}, effect.reported or effect.state == "unknown"
+        effect.is_owed = True
         effects.move(tx, effect, "refute", by=by)
     elif effect.state == "undo_unknown":
         effects.move(tx, effect, "undo_succeed", by=by)

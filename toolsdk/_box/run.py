@@ -8,22 +8,22 @@ from typing import Any, Literal, Self, TypeVar, final
 
 from toolsdk._box.fact_mapping import Facts
 from toolsdk._call import limits
-from toolsdk._call.calls import REPLY, SCOPE, Caller, Scope
-from toolsdk._call.run_calls import RunCall
-from toolsdk._call.session import BoundTool, Session, in_run
+from toolsdk._call.calls import REPLY, SCOPE, Caller, Request, Scope
+from toolsdk._call.session import BoundTool, Session, in_run, tenant_of
 from toolsdk._checks import names, require
 from toolsdk._data.frozen import thaw
 from toolsdk._data.plain import brief, shorten
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._drivers.steps import Steps, Uninterrupted, adrive, drive
 from toolsdk._engine import questions, reviews
-from toolsdk._engine.entries import perform, probe
-from toolsdk._engine.opening import open_call, request_in
-from toolsdk._engine.rollback import EffectInfo, Rollback, info, roll_back
+from toolsdk._engine.audit import EffectInfo, info
+from toolsdk._engine.entries import make, probe
+from toolsdk._engine.opening import request_in
+from toolsdk._engine.rollback import Rollback, roll_back
 from toolsdk._errors import near_match
 from toolsdk._guards.base import RunView
 from toolsdk._guards.gates import Gate, Verdict
-from toolsdk._ledger import effects, items, memos, results
+from toolsdk._ledger import effects, items, memos, news, results
 from toolsdk._ledger.facts import read_checklist, write_checklist
 from toolsdk._ledger.records import Event, InboxItem
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, OPEN_APPROVAL, STANDING
@@ -63,13 +63,18 @@ class Run:
         return self._session.dry_run
 
     @property
+    def tenant(self) -> str | None:
+        """If the run was opened without it, the ledger is asked."""
+        return drive(tenant_of(self._session))
+
+    @property
     def stopped(self) -> bool:
         """Whether every call gives `stopped`, until a person answers or `progress()` is called."""
         return drive(self._stopped())
 
     def call(self, name: str, arguments: Arguments = None, *, call_id: str | None = None) -> Result[Any]:
         """Make a model's call, from a mapping or JSON text. Nothing that a model can send makes it raise."""
-        return drive(perform(self._model_call(name, arguments, call_id)))
+        return drive(make(self._model_call(name, arguments, call_id), self._session))
 
     def progress(self, message_id: str | None = None) -> None:
         """Say that the user has spoken. Counts start afresh, and an identical write no longer simply replays.
@@ -81,6 +86,10 @@ class Run:
     def resume(self) -> list[Result[Any]]:
         """Run the calls that have been approved, from their stored arguments, and list their results."""
         return drive(self._resume())
+
+    def catch_up(self) -> str | None:
+        """Resume, and give the text that tells the model what people have decided since it last heard, if anything."""
+        return drive(self._catch_up())
 
     def rollback(self, *, keep: Collection[EffectInfo] = ()) -> Rollback:
         """Undo this run's writes, newest first, except those in `keep`. It goes on past any that it cannot undo."""
@@ -126,17 +135,23 @@ class Run:
         """Where the run went wrong, earliest first, as far as its trace shows."""
         return drive(self._explain())
 
+    async def atenant(self) -> str | None:
+        return await adrive(tenant_of(self._session))
+
     async def astopped(self) -> bool:
         return await adrive(self._stopped())
 
     async def acall(self, name: str, arguments: Arguments = None, *, call_id: str | None = None) -> Result[Any]:
-        return await adrive(perform(self._model_call(name, arguments, call_id)))
+        return await adrive(make(self._model_call(name, arguments, call_id), self._session))
 
     async def aprogress(self, message_id: str | None = None) -> None:
         await adrive(in_run(self._session, partial(self._progress, message_id)))
 
     async def aresume(self) -> list[Result[Any]]:
         return await adrive(self._resume())
+
+    async def acatch_up(self) -> str | None:
+        return await adrive(self._catch_up())
 
     async def arollback(self, *, keep: Collection[EffectInfo] = ()) -> Rollback:
         return await adrive(roll_back(self._session, {effect.key for effect in keep}))
@@ -191,32 +206,47 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.id!r}>"
 
-    def _model_call(self, name: Any, given: Any, call_id: Any, kind: Literal["model", "probe"] = "model") -> RunCall:
+    def _model_call(self, name: Any, given: Any, call_id: Any, kind: Literal["model", "probe"] = "model") -> Request:
         call_id = None if call_id in (None, "") else call_id if isinstance(call_id, str) else brief(call_id)
         name = name if isinstance(name, str) else brief(name)
-        return self._open(name, self._session.tools.get(name), given, Caller(kind, call_id, REPLY.get()))
+        return self._request(name, self._session.tools.get(name), given, Caller(kind, call_id, REPLY.get()))
 
-    def _open(self, name: str, tool: BoundTool | None, given: Any, caller: Caller) -> RunCall:
+    def _request(self, name: str, tool: BoundTool | None, given: Any, caller: Caller) -> Request:
         session = self._session
         if tool is not None:
             arguments = tool.spec.parameters.by_real_name(limits.from_model(given))
-            return open_call(request_in(session, tool, arguments, caller), session)
+            return request_in(session, tool, arguments, caller)
         names = ", ".join(session.tools) or "none"
         message = f"There is no tool {brief(name)}.{near_match(name, session.tools)} The tools are: {names}."
         stand_in = ToolSpec(lambda: None, {})
         stand_in.name = shorten(name.encode("unicode_escape").decode(), 64)
-        request = request_in(session, BoundTool(stand_in, None), Error("unknown_tool", message), caller)
-        return open_call(request, session)
+        return request_in(session, BoundTool(stand_in, None), Error("unknown_tool", message), caller)
 
     def _resume(self) -> Steps[list[Result[Any]]]:
         outcomes = []
         for item in (yield from in_run(self._session, lambda tx: tx.items_in(["approved"], self.id), "read")):
-            name, caller = item.tool or "", Caller("resume", item.call_id, approval=item)
-            outcomes.append((yield from perform(self._open(name, self._session.find_tool(name), None, caller))))
+            outcomes.append((yield from self._resumed(item.tool or "", Caller("resume", item.call_id, approval=item))))
         return outcomes
 
+    def _resumed(self, name: str, caller: Caller) -> Steps[Result[Any]]:
+        return make(self._request(name, self._session.find_tool(name), None, caller), self._session)
+
+    def _catch_up(self) -> Steps[str | None]:
+        def is_any(tx: Tx) -> bool:
+            return bool(tx.run(self.id).answers or tx.run(self.id).news or tx.items_in(OPEN_APPROVAL, self.id))
+
+        def take(tx: Tx) -> list[str]:
+            run = tx.run(self.id)
+            items.lapse_all(tx, self.id)
+            return news.take(run)
+
+        if not (yield from in_run(self._session, is_any, "read")):
+            return None
+        yield from self._resume()
+        return "\n".join((yield from in_run(self._session, take, "write"))) or None
+
     def _awaited_approval(self, name: str, given: Any, call_id: str | None) -> Steps[InboxItem | None]:
-        return probe(self._model_call(name, given, call_id, "probe"))
+        return probe(self._model_call(name, given, call_id, "probe"), self._session)
 
     def _stopped(self) -> Steps[bool]:
         return in_run(self._session, lambda tx: tx.run(self.id).stopped is not None, "read")

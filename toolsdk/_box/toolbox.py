@@ -6,27 +6,35 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import date
 from functools import partial
 from typing import Any, TypedDict, final
 
+from toolsdk._box import oversight
 from toolsdk._box.decorator import bound_tool
 from toolsdk._box.dependencies import watchers_of
 from toolsdk._box.fact_mapping import setting
 from toolsdk._box.inbox import Inbox
+from toolsdk._box.resuming import Context, Resumer
 from toolsdk._box.run import Run
-from toolsdk._call.session import BoundTool, Session
-from toolsdk._checks import require
+from toolsdk._call.session import TENANT, BoundTool, Session
+from toolsdk._checks import require, require_filters, require_hook, require_id
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._data.log import log
 from toolsdk._declare.policy import DEFAULT_POLICY, Policy, for_tool
 from toolsdk._declare.spec import NAME, NAME_RULE
 from toolsdk._drivers.bridge import block_on, loop_is_running
-from toolsdk._errors import near_match
+from toolsdk._drivers.steps import Steps, adrive, drive
+from toolsdk._engine.audit import EffectInfo
+from toolsdk._errors import LedgerError, near_match
 from toolsdk._ledger.ledger import Ledger
-from toolsdk._ledger.records import Event
+from toolsdk._ledger.records import Event, InboxItem
+from toolsdk._ledger.tenants import adopt
 from toolsdk._ledger.transaction import Tx
+from toolsdk._results.variants import Result
 
-_LONGEST_RUN_ID = 500
+Opening = Callable[[Tx], object]
 
 
 class ToolSchema(TypedDict):
@@ -72,10 +80,12 @@ class Toolbox:
             return policies.get(tool) or policies[None]
 
         self._policy_for = policy_for
-        is_observed = any(each.observers for each in policies.values())
-        self._ledger = Ledger(ledger, clock=clock, observe=partial(_notify, policy_for) if is_observed else None)
-        self._unsaved: dict[str, Callable[[Tx], object]] = {}
+        observe = partial(_observe, policy_for) if any(each.observers for each in policies.values()) else None
+        notify = partial(_notify, policy_for) if any(each.notify for each in policies.values()) else None
+        self._ledger = Ledger(ledger, clock=clock, observe=observe, notify=notify)
+        self._unsaved: dict[str, Opening] = {}
         self._inbox = Inbox(self._ledger)
+        self._resumer = Resumer(self._ledger, self._tools)
 
     @property
     def policy(self) -> Policy:
@@ -105,22 +115,99 @@ class Toolbox:
         facts: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
         dry_run: bool = False,
+        tenant: str | None = None,
     ) -> Run:
-        """Open a run, or go on with one that any process began. `facts` are added to those that it has."""
-        is_valid = isinstance(id, str) and id.strip() and id.isprintable() and len(id) <= _LONGEST_RUN_ID
-        require(is_valid, f"A run's id is printable text of up to {_LONGEST_RUN_ID} characters, not {id!r:.80}.")
-        if facts:
-            earlier, store = self._unsaved.get(id), setting(id, facts)
-            self._unsaved[id] = store if earlier is None else lambda tx: (earlier(tx), store(tx))
+        """Open a run, or go on with one that any process began. `facts` are added to those that it has.
+
+        A run keeps its `tenant` for good, and opening it for another raises `UsageError`.
+        """
+        require_id("A run's id", id)
+        require_filters(None, tenant=tenant)
+        values = dict(context or {})
+        is_same = tenant is None or values.get(TENANT, tenant) == tenant
+        require(is_same, "`tenant=` fills Injected('tenant'), and `context` has another. Take it out of `context`.")
         shared = (self._ledger, self._policy_for, self._tools, self._watchers)
-        run = Run(lambda run: Session(id, run, *shared, dict(context or {}), dry_run, self._unsaved))
-        if facts and not loop_is_running():  # An event loop must not wait, so there they go with the next operation.
-            run._session.transact(lambda tx: None, "read")
+        run = Run(lambda run: Session(id, run, *shared, values, dry_run, self._unsaved, tenant))
+        if facts or tenant:
+            earlier = self._unsaved.get(id)
+            self._unsaved[id] = earlier if earlier and not facts else _opening(id, tenant, facts or {}, earlier)
+            if not loop_is_running():  # An event loop must not wait, so there they go with the next operation.
+                with suppress(*() if facts else (LedgerError,)):  # A call will give `unavailable`.
+                    run._session.find_tenant()
         return run
 
+    def resume(self, *, context: Context | None = None) -> list[Result[Any]]:
+        """In all runs: run approved calls, settle unknown outcomes where the tool can, and send notices that are due.
+
+        It lists the results. `context(run)` gives a run's injected values. Any number of processes may call it at once.
+        """
+        return drive(self._resume(context))
+
+    def halt(self, *, by: str, reason: str = "", tool: str | None = None) -> None:
+        """Stop every new write, or one tool's, in all processes. Reads and undos go on, and no approval is spent."""
+        drive(self._halt(by, reason, tool))
+
+    def release(self, *, by: str, tool: str | None = None) -> None:
+        """End the halt of all writes, or the one of this tool."""
+        drive(oversight.release(self._ledger, by, tool))
+
+    def effects(
+        self,
+        *,
+        tenant: str | None = None,
+        tool: str | None = None,
+        since: float | date | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[EffectInfo]:
+        """The audit: the writes of all runs, oldest first. `after` is the id of the last one of a page."""
+        return drive(oversight.audit(self._ledger, tenant, tool, since, limit, after))
+
+    def forget(self, *, tenant: str | None = None, run: str | None = None) -> list[str]:
+        """Erase the arguments, results, traces and inbox items of a tenant's runs, or of one, and give their ids."""
+        return drive(oversight.forget(self._ledger, tenant, run))
+
     def close(self) -> None:
-        """Record what is still owed, and close the ledger's connections. The toolbox can be used again."""
+        """Record what is owed, wait for notices, and close the ledger's connections. The toolbox can be used again."""
         self._ledger.close()
+
+    async def aresume(self, *, context: Context | None = None) -> list[Result[Any]]:
+        return await adrive(self._resume(context))
+
+    async def ahalt(self, *, by: str, reason: str = "", tool: str | None = None) -> None:
+        await adrive(self._halt(by, reason, tool))
+
+    async def arelease(self, *, by: str, tool: str | None = None) -> None:
+        await adrive(oversight.release(self._ledger, by, tool))
+
+    async def aeffects(
+        self,
+        *,
+        tenant: str | None = None,
+        tool: str | None = None,
+        since: float | date | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[EffectInfo]:
+        return await adrive(oversight.audit(self._ledger, tenant, tool, since, limit, after))
+
+    async def aforget(self, *, tenant: str | None = None, run: str | None = None) -> list[str]:
+        return await adrive(oversight.forget(self._ledger, tenant, run))
+
+    def _resume(self, context: Context | None) -> Steps[list[Result[Any]]]:
+        if context is not None:
+            require_hook("context", context, "run")
+        return self._resumer.one_pass(self.run, context)
+
+    def _halt(self, by: str, reason: str, tool: str | None) -> Steps[None]:
+        """A misspelt name would stop nothing. A toolbox with no tools cannot tell, and halts what it is told to."""
+        require_filters(None, tool=tool)
+        if tool in self._tools:
+            require(not self._tools[tool].spec.reads, f"{tool} only reads, and reads go on. Deny it with a Rule.")
+        elif tool is not None and self._tools:
+            is_known = yield from oversight.has_written(self._ledger, tool)
+            require(is_known, f"There is no tool {tool!r}, so nothing was halted.{near_match(tool, self._tools)}")
+        yield from oversight.halt(self._ledger, by, reason, tool)
 
 
 def _by_name(tools: Iterable[Callable[..., Any]]) -> dict[str, BoundTool]:
@@ -142,7 +229,25 @@ def _check_budgets(policy: Policy, tools: Mapping[str, BoundTool]) -> None:
         require(override.budget is None or name in costly, f"{name} has a `budget` and no cost. {fix}")
 
 
-def _notify(policy_for: Callable[[str | None], Policy], event: Event) -> None:
+def _opening(run_id: str, tenant: str | None, facts: Mapping[str, Any], earlier: Opening | None) -> Opening:
+    store = setting(run_id, facts)
+
+    def open_run(tx: Tx) -> None:
+        if earlier is not None:
+            earlier(tx)
+        if tenant in (adopt(tx, run_id, tenant), None) and facts:
+            store(tx)
+
+    return open_run
+
+
+def _notify(policy_for: Callable[[str | None], Policy], item: InboxItem) -> None:
+    notify = policy_for(item.tool).notify
+    if notify is not None and inspect.isawaitable(pending := notify(item)):
+        block_on(pending)
+
+
+def _observe(policy_for: Callable[[str | None], Policy], event: Event) -> None:
     for observer in policy_for(event.tool).observers:
         try:
             if inspect.isawaitable(pending := observer(event)):

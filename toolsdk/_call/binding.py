@@ -8,9 +8,11 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from toolsdk._call.arguments import Arguments, field_at
+from toolsdk._call.arguments import Arguments
 from toolsdk._call.calls import Bound, Request
+from toolsdk._call.session import TENANT
 from toolsdk._data.copies import IMMUTABLE, copied
+from toolsdk._data.fields import field_at
 from toolsdk._data.frozen import freeze
 from toolsdk._data.plain import Plain, plain
 from toolsdk._declare.annotations import EMPTY, holds_secret
@@ -69,6 +71,8 @@ def inject(
             values[name] = _as_annotated(restored[name], injection)
         elif name in request.caller.contexts:
             values[name] = request.caller.contexts[name]
+        elif injection.key == TENANT and request.session and request.session.tenant is not None:
+            values[name] = request.session.tenant
         elif injection.key in context:
             value = context[injection.key]
             is_bare_secret = isinstance(value, str) and holds_secret(injection.parameter.annotation)
@@ -115,6 +119,8 @@ def _keyless(request: Request | Bound, values: dict[str, Any]) -> str | None:
 
 def _not_in_context(tool: str, injection: Injection) -> Error:
     fix = f"The application must open the run with box.run(..., context={{{injection.key!r}: ...}})."
+    if injection.key == TENANT:
+        fix = "The application must open the run with box.run(..., tenant=...)."
     if injection.is_context:
         fix = f"The application must give its adapter context=lambda ctx: {{{injection.key!r}: ctx}}."
     return Error("precondition_failed", f"{tool} needs {injection.key!r} from the run's context. {fix}")

@@ -22,7 +22,7 @@ from toolsdk._errors import UsageError
 from toolsdk._results.variants import Error
 
 if TYPE_CHECKING:
-    from toolsdk._ledger.records import ItemRecord
+    from toolsdk._ledger.records import EffectRecord, ItemRecord
 
 Role = Literal["body", "preview", "verify", "undo", "policy"]
 
@@ -38,6 +38,8 @@ class Caller(NamedTuple):
     """The approval that is being resumed."""
     contexts: Mapping[str, Any] = MappingProxyType({})
     """What a framework's own decorator passed for its context."""
+    effect: EffectRecord | None = None
+    """The effect that is being resumed, to settle it. Such a call never makes a new one."""
 
 
 class Quote(NamedTuple):

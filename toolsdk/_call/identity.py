@@ -11,8 +11,9 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from toolsdk._call import keys
-from toolsdk._call.arguments import Arguments, field_at
+from toolsdk._call.arguments import Arguments
 from toolsdk._data.digest import Canonical, digest, hashed, slow_digest
+from toolsdk._data.fields import field_at
 from toolsdk._data.plain import Plain
 from toolsdk._data.secrets import named_secrets, secret_texts
 from toolsdk._declare.parameters import EXTRAS

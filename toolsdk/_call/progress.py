@@ -58,6 +58,8 @@ class Progress:
     used_a_call = False
     answers: Sequence[str] = ()
     """What it has taken from the run, and may have to give back: budget, one of `max_calls`, and people's answers."""
+    edit_note = ""
+    """For the model, if the call or the effect that it stands for has other arguments than the model gave."""
     crashed = False
     """A test has simulated the death of the process, so nothing more is recorded."""
 

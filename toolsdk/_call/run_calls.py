@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar, TypeVarTuple
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from toolsdk._call.calls import Bound
 from toolsdk._call.identity import Identity
 from toolsdk._call.session import Session
 from toolsdk._declare.side_effects import Write
 from toolsdk._drivers.steps import Steps, Uninterrupted
+from toolsdk._ledger import halts
 from toolsdk._ledger.database import Mode
 from toolsdk._ledger.redaction import Masked
 from toolsdk._ledger.transaction import Tx
@@ -18,6 +19,17 @@ from toolsdk._ledger.transaction import Tx
 T = TypeVar("T")
 C = TypeVar("C", bound="RunCall")
 Args = TypeVarTuple("Args")
+
+
+class Edit(NamedTuple):
+    """What an approver has made of a call."""
+
+    original: Identified
+    """Requests for approval stay filed under this one, since it is the call that the model will make again."""
+    changes: Any
+    """Frozen."""
+    by: str | None
+    note: str
 
 
 class RunCall(Bound):
@@ -31,6 +43,7 @@ class RunCall(Bound):
     """The arguments as the trace shows them, taken before the body can change them."""
     loose_digest: str
     """Equal for calls that differ only in case, spacing and key order."""
+    edit: Edit | None = None
 
     def enter(self, tx: Tx) -> None:
         """Begin a transaction on its behalf."""
@@ -41,6 +54,10 @@ class Identified(RunCall):
     """It can be compared with earlier calls, as approvals and effects need."""
 
     identity: Identity
+
+    @property
+    def as_asked(self) -> Identified:
+        return self if self.edit is None else self.edit.original
 
     def enter(self, tx: Tx) -> None:
         super().enter(tx)
@@ -58,6 +75,8 @@ def in_call(call: C, mode: Mode, work: Callable[[Tx, C, *Args], T], *args: *Args
 
     def with_events(tx: Tx) -> T:
         call.enter(tx)
+        if mode == "durable":  # It may take a claim.
+            halts.ask_ahead(tx)
         for kind, fields in events:
             tx.emit(session.id, kind, call.spec.name, {"call": call.ref} | fields)
         return work(tx, call, *args)

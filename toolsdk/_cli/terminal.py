@@ -61,6 +61,8 @@ def _folded(line: str, width: int) -> str:
 def show_item(item: InboxItem, stream: TextIO | None = None) -> None:
     """All that a person needs in order to answer, with nothing left out."""
     show(f"{item.kind} {item.id}, {item.status} (run {item.run_id}, {moment(item.created)})", stream, colour=1)
+    if item.tenant is not None:
+        show(f"  tenant:   {item.tenant}", stream)
     if item.tool is not None:
         show(f"  tool:     {item.tool}", stream)
         show(f"  args:     {quoted(plain(item.args))}", stream)
@@ -71,6 +73,10 @@ def show_item(item: InboxItem, stream: TextIO | None = None) -> None:
         show("  repeat:   YES. This may do again what an earlier call did.", stream, colour=31)
     elif item.kind == "approval":
         show("  repeat:   no", stream)
+    if item.edited_by is not None:
+        show(f"  edited:   by {item.edited_by}", stream)
+    if item.approvals > 1:
+        show(f"  needs:    {item.approvals} people; yes so far from {', '.join(item.approved_by) or 'nobody'}", stream)
     if item.by is not None:
         show(f"  answered: by {item.by}", stream)
 

@@ -66,6 +66,7 @@ class Parameters:
         self._passed = [each for each in every[self.takes_owner :] if each.name not in bound]
         self.injected = _injections(self._passed, inject)
         self.contexts = [name for name, injection in self.injected.items() if injection.is_context]
+        self.injected_keys = {injection.key for injection in self.injected.values()}
         self._reserved = {*list(signature.parameters)[: self.takes_owner], *bound, *self.injected}
         self.is_open = any(each.kind is each.VAR_KEYWORD for each in every)
         extras = every[-1].annotation if self.is_open else EMPTY

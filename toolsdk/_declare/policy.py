@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 
     Approver: TypeAlias = Callable[[InboxItem], "bool | Decision | Awaitable[bool | Decision | None] | None"]
     Asker: TypeAlias = Callable[[InboxItem], str | Awaitable[str | None] | None]
+    Notified: TypeAlias = Callable[[InboxItem], object]
     Observer: TypeAlias = Callable[[Event], object]
 else:
-    Approver = Asker = Observer = Callable
+    Approver = Asker = Notified = Observer = Callable
 
 Ruling = Literal["allow", "ask", "deny"]
 _Count = Annotated[int, Field(ge=0, strict=True)]
@@ -35,12 +36,14 @@ class Rule:
     """If `when(call)` is true, `then` allow, ask or deny. The strictest match wins, and a rule that raises denies.
 
     To allow, `when` must give `True` itself. With `tools`, it applies to the tools of those names only.
+    A rule that asks is met once as many different people as `approvals` have said yes.
     """
 
     name: str
     when: Callable[[Call], object]
     then: Ruling
     tools: Sequence[str] | None = field(default=None, kw_only=True)
+    approvals: int = field(default=1, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.tools is not None:
@@ -49,26 +52,35 @@ class Rule:
         require(isinstance(self.name, str) and self.name, "A rule needs a name: the trace and the approver show it.")
         require_hook("when", self.when, "call")
         require(self.then in ("allow", "ask", "deny"), f"`then` is 'allow', 'ask' or 'deny', not {self.then!r}.")
+        is_count = type(self.approvals) is int and self.approvals >= 1
+        require(is_count, f"`approvals` is a number of people, 1 or more, not {self.approvals!r}.")
+        require(self.approvals == 1 or self.then == "ask", f"The rule {self.name!r} has `approvals`, so it must 'ask'.")
 
 
 @final
 @dataclass(frozen=True)
 class Decision:
-    """An approval hook's answer. `by` names who decided; a repeat is approved only with a name."""
+    """An approval hook's answer. `by` names who decided; a repeat is approved only with a name.
+
+    `args` approves the call with those arguments changed.
+    """
 
     approved: bool
     by: str | None = None
     reason: str | None = None
+    args: Mapping[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         require(isinstance(self.approved, bool), f"`approved` is True or False, not {self.approved!r}.")
         require(isinstance(self.by, str | None), f"`by` is the name of who decided, not {self.by!r}.")
+        require(isinstance(self.args, Mapping | None), f"`args` maps names to new values, not {self.args!r:.80}.")
+        require(self.approved or not self.args, "`args` goes with a yes. A no takes a `reason` for the model.")
 
     def __bool__(self) -> bool:
         return self.approved
 
     def counts(self, *, needs_name: bool) -> bool:
-        """Code can say yes too, so where a call may be a repeat, a yes counts only if it names who gave it."""
+        """Code can say yes too, so a yes to a repeat, or one of several, counts only if it names who gave it."""
         return not (needs_name and self.approved) or bool((self.by or "").strip())
 
 
@@ -95,6 +107,7 @@ class Policy(BaseModel, frozen=True):
     overrides: Mapping[str, Policy] = {}
     approve: Approver | None = None
     ask: Asker | None = None
+    notify: Notified | None = None
     rules: Sequence[InstanceOf[Rule]] = ()
     approval_ttl: _Seconds = 24 * 3600.0
     request_ttl: _Seconds = 7 * 24 * 3600.0
@@ -111,7 +124,7 @@ class Policy(BaseModel, frozen=True):
     def _frozen(cls, items: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(items)
 
-    @field_validator("approve", "ask")
+    @field_validator("approve", "ask", "notify")
     @classmethod
     def _takes_an_item(cls, hook: Any, info: Any) -> Any:
         if hook is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from toolsdk._call.calls import Bound
 from toolsdk._declare.policy import Policy
 from toolsdk._results.codes import CODES, Tier
-from toolsdk._results.variants import AnyResult, Empty, Error, Found, Recovery, changed, marks, noted
+from toolsdk._results.variants import AnyResult, Empty, Error, Found, Recovery, changed, marks, noted, words_of
 
 ASKED = "A person has been asked."
 _ADVICE = {
@@ -58,6 +58,13 @@ def with_answer(result: AnyResult, answer: str) -> AnyResult:
         return noted(result, answer) if isinstance(result, Found) else result
     advice = f"{result.recovery.advice.removesuffix(f' {ASKED}')} {answer}"
     return changed(result, recovery=result.recovery.model_copy(update={"advice": advice}))
+
+
+def with_note(result: AnyResult, note: str) -> AnyResult:
+    """The result, with a sentence added to its own words."""
+    if isinstance(result, Found):
+        return noted(result, note)
+    return changed(result, **{"message" if isinstance(result, Error) else "reason": f"{words_of(result)} {note}"})
 
 
 def _first_tier(result: AnyResult, policy: Policy) -> Tier | None:

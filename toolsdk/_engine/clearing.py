@@ -12,10 +12,11 @@ from toolsdk._data.plain import brief
 from toolsdk._drivers.steps import Steps
 from toolsdk._engine import loops
 from toolsdk._engine.opening import with_key
-from toolsdk._ledger import effects, items
+from toolsdk._ledger import effects, items, results
 from toolsdk._ledger.records import ItemRecord
 from toolsdk._ledger.transaction import Tx
-from toolsdk._permission import approval, quoting, rulings, vetting
+from toolsdk._permission import approval, edits, quoting, rulings, vetting
+from toolsdk._permission.halting import halted
 from toolsdk._permission.rulings import Ruled
 from toolsdk._permission.vetting import Examined
 from toolsdk._results.variants import Error, changed
@@ -25,7 +26,8 @@ from toolsdk._writes.history import Earlier, New, Past
 T = TypeVar("T")
 C = TypeVar("C", bound=Identified)
 WOULD_RUN = Refused(Error("denied", "A probe does not run."))
-_ROUNDS = 50  # Only concurrent callers who keep taking each other's approval need more than a few.
+_UNDER_WAY = Error("in_progress", "It was started on approval, and has given no result yet.", maybe_applied=True)
+ROUNDS = 50  # Only concurrent callers who keep taking each other's approval need more than a few.
 
 
 class Vetted(NamedTuple):
@@ -58,7 +60,7 @@ def vet(call: Identified) -> Steps[Vetted | Refused]:
 def ask_until(take: Take[C, T], call: C, vetted: Vetted) -> Steps[T | Refused]:
     """Try to `take` what the call needs, and ask a person each time that the ledger says that one must be asked."""
     quote: Quote | Refused | None = None
-    for _ in range(_ROUNDS):
+    for _ in range(ROUNDS):
         quote = quote or (yield from quoting.preview_and_price(call))
         if isinstance(quote, Refused):
             return quote
@@ -87,8 +89,8 @@ def claim_after(before: Past) -> Take[WriteCall, Claimed | Replayed]:
         if not isinstance(permitted, Permitted):
             return permitted
         item = permitted.approval
-        grounds = {"allowed": vetted.ruled.why} if item is None else {"approval": item.id, "by": item.by}
-        return Claimed(call, claims.claim_new(tx, call, past, grounds), item.id if item else None)
+        claim = claims.claim_new(tx, call, past, item, vetted.ruled.rule, vetted.ruled.why)
+        return Claimed(call, claim, item.id if item else None)
 
     return claim
 
@@ -101,7 +103,18 @@ def reserve(tx: Tx, call: Identified, vetted: Vetted) -> NotYet | None:
     if call.quote.cost:
         effects.spend(tx.run(call.session.id), call.quote.cost)
         call.progress.reserved = call.quote.cost
+    if permitted.approval is not None and call.caller.kind == "resume":
+        approval.keep_result(tx, permitted.approval.id, results.store_masked(_UNDER_WAY, ()))
     return None
+
+
+def ask_again(call: WriteCall, effect_id: str) -> Steps[Refused]:
+    """A write that did not happen is not simply sent again hours later, with no model there: a person is asked."""
+    if isinstance(vetted := (yield from vet(call)), Refused):
+        return vetted
+    if isinstance(quote := (yield from quoting.preview_and_price(call)), Refused):
+        return quote
+    return (yield from in_call(call.but(quote=quote), "durable", approval.ask_for_owed, effect_id, vetted.ruled))
 
 
 def may_resend(call: WriteCall, past: Earlier) -> Steps[bool]:
@@ -136,9 +149,11 @@ def _ask(call: Identified, item: ItemRecord) -> Steps[Refused | None]:
 
 
 def _permit(tx: Tx, call: Identified, vetted: Vetted, repeats: tuple[str, ...]) -> Permitted | NotYet:
-    """The last word on the stop, the guards, the budget and the approval. It uses the approval up."""
-    if stopped := loops.stopped_since(tx, call):
+    """The last word on the stop, the halt, the guards, the budget and the approval. It uses the approval up."""
+    if stopped := loops.stopped_since(tx, call) or halted(tx, call):
         return stopped
+    if edits.is_outdated(tx, call):
+        return edits.EDITED
     examined = vetting.examine(tx, call)
     if examined.unfinished and examined.facts != vetted.facts:
         return examined

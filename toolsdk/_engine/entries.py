@@ -6,18 +6,20 @@ Each is a generator of steps, written once for sync and async. A stage gives the
 from __future__ import annotations
 
 from toolsdk._attempts.running import body_attempt, run_unclaimed
+from toolsdk._call.calls import BY_CODE, Request
 from toolsdk._call.endings import Claimed, Ending, Ran, Refused, Replayed, Sent
 from toolsdk._call.progress import Claim
 from toolsdk._call.run_calls import Identified, RunCall, WriteCall, in_call
-from toolsdk._call.session import Session
+from toolsdk._call.session import TENANT, Session, tenant_of
 from toolsdk._drivers.steps import Steps
-from toolsdk._engine import clearing, looking, loops, opening, undoing
+from toolsdk._engine import clearing, editing, looking, loops, opening, undoing
 from toolsdk._engine.finishing import finish
 from toolsdk._engine.interruptions import record_eventually, record_interruption, without_ledger
 from toolsdk._engine.opening import Misfit
 from toolsdk._engine.undoing import UndoEnding
 from toolsdk._errors import LedgerError
 from toolsdk._ledger.records import InboxItem
+from toolsdk._permission.edits import EDITED
 from toolsdk._results.variants import AnyResult, Error
 from toolsdk._writes import closing, history, unknowns
 from toolsdk._writes.history import Earlier, New
@@ -58,6 +60,8 @@ def write(call: WriteCall) -> Steps[Ending]:
             settled = yield from unknowns.settle(call, past)
         if not isinstance(settled, New | None):
             return (yield from _send(settled)) if isinstance(settled, Claimed) else settled
+    if call.caller.effect is not None:
+        return (yield from clearing.ask_again(call, call.caller.effect.id))
 
     vetted = yield from clearing.vet(call)
     if isinstance(vetted, Refused):
@@ -88,12 +92,23 @@ def undo(session: Session, effect_id: str) -> Steps[UndoEnding]:
         closing.release(call)
 
 
+def make(request: Request, session: Session) -> Steps[AnyResult]:
+    """Open a call, and perform it. The run's tenant must be known first, since it may be one of the arguments."""
+    if session.doubts_tenant or TENANT in request.spec.parameters.injected_keys:
+        try:
+            yield from tenant_of(session)
+        except LedgerError as error:
+            unmade = request._replace(given=Error("unavailable", str(error)), caller=BY_CODE)
+            return (yield from without_ledger(opening.open_call(unmade, session), error))
+    return (yield from perform(opening.open_call(request, session)))
+
+
 def perform(call: RunCall) -> Steps[AnyResult]:
     """Take a call down its path and finish it. However it ends, its claim is closed and let go."""
     try:
         try:
             call = yield from opening.prepare(call)
-            ending = yield from _path(call)
+            call, ending = yield from _to_its_ending(call)
         except LedgerError as error:
             if call.progress.ran:  # It came from the body, as a signal that the policy lets through.
                 raise
@@ -106,10 +121,12 @@ def perform(call: RunCall) -> Steps[AnyResult]:
         closing.release(call)
 
 
-def probe(call: RunCall) -> Steps[InboxItem | None]:
+def probe(request: Request, session: Session) -> Steps[InboxItem | None]:
     """The approval that a call would wait for. It goes as far as the claim, takes nothing, and is not finished."""
     try:
-        result = (yield from _path((yield from opening.prepare(call)))).result
+        yield from tenant_of(session)
+        call = yield from opening.prepare(opening.open_call(request, session))
+        result = (yield from _to_its_ending(call))[1].result
         if not (isinstance(result, Error) and result.code == "approval_required" and result.recovery):
             return None
         item_id = result.recovery.inbox_id or ""
@@ -117,6 +134,19 @@ def probe(call: RunCall) -> Steps[InboxItem | None]:
     except LedgerError:  # The call itself will say so.
         return None
     return item.public() if item else None
+
+
+def _to_its_ending(made: RunCall) -> Steps[tuple[RunCall, Ending]]:
+    """A call whose approver has changed its arguments goes down its path again with those, from the start."""
+    call, ending = made, (yield from _path(made))
+    for _ in range(clearing.ROUNDS):
+        if ending is not EDITED:
+            break
+        call = yield from editing.as_edited(made)
+        ending = yield from _path(call)
+    if call.edit is not None and isinstance(ending, Refused):
+        ending = yield from editing.unless_the_edit_failed(call, ending)
+    return call, ending
 
 
 def _path(call: RunCall) -> Steps[Ending]:

@@ -5,23 +5,35 @@ from __future__ import annotations
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from toolsdk._call.endings import Ending, Replayed, Sent
+from toolsdk._call.endings import Ending, Ran, Replayed, Sent
 from toolsdk._call.run_calls import Identified, RunCall, in_call
 from toolsdk._data.bulk import is_bulky
 from toolsdk._data.copies import copied
+from toolsdk._data.frozen import freeze
 from toolsdk._data.plain import plain, shorten
 from toolsdk._drivers.steps import Compute, Given, Steps
 from toolsdk._engine import loops, questions, recovery
-from toolsdk._engine.advice import with_answer, with_uncounted_recovery
+from toolsdk._engine.advice import with_answer, with_note, with_uncounted_recovery
 from toolsdk._engine.interruptions import note_undeclared
 from toolsdk._engine.present import present
 from toolsdk._errors import LedgerError
 from toolsdk._guards.base import Note, RunView, SourceResult
-from toolsdk._ledger import effects, memos, results
+from toolsdk._ledger import effects, memos, news, results
 from toolsdk._ledger.records import EffectRecord, ItemRecord
 from toolsdk._ledger.transaction import Tx
 from toolsdk._permission import approval
-from toolsdk._results.variants import AnyResult, Error, Found, LowConfidence, changed, data_of, document, marked, marks
+from toolsdk._results.variants import (
+    AnyResult,
+    Error,
+    Found,
+    LowConfidence,
+    changed,
+    data_of,
+    document,
+    marked,
+    marks,
+    words_of,
+)
 from toolsdk._writes import closing, history
 from toolsdk._writes.closing import Closing
 
@@ -81,7 +93,8 @@ def _prepare(call: RunCall, ending: Ending) -> _Prepared:
 
 
 def _presented(call: RunCall, ending: Ending, closed: Closing | None) -> _Prepared:
-    result = present(call, ending.result)
+    result, note = present(call, ending.result), call.progress.edit_note
+    result = with_note(result, note) if note and note not in words_of(result) else result
     shown = {name: value for name, value in document(result).items() if name not in ("recovery", "meaning")}
     ending = ending if result is ending.result else ending._replace(result=result)
     stored, notes = results.store_masked(result, call.sensitive), _guards_notes(call, result)
@@ -113,12 +126,33 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     counted = recovery.count(tx, call, prepared.ending, prepared.result_memo)
     result = prepared.ending.result
     result = result if counted.recovery is result.recovery else changed(result, recovery=counted.recovery)
-    answers = [] if call.is_nested or call.caller.kind == "resume" else run.answers
-    if answers:
-        result, run.answers = with_answer(result, " ".join(answers)), []
+    answers = []
+    if call.caller.kind == "resume":
+        _leave_for_the_model(tx, call, prepared, effect)
+    elif (run.answers or run.news) and not call.is_nested:
+        run.news.pop(effect.id if effect else call.ref, None)  # This call's own result says more.
+        answers = news.take(run)
+    result = with_answer(result, " ".join(answers)) if answers else result
     _remember(tx, call, prepared, effect, counted)
     _trace(tx, call, prepared, result, counted.loop)
     return result, counted.question, answers
+
+
+def _leave_for_the_model(tx: Tx, call: RunCall, prepared: _Prepared, effect: EffectRecord | None) -> None:
+    """No model is there when a call is resumed, so its result waits in the run. A call that may yet run has none."""
+    ending, result = prepared.ending, prepared.ending.result
+    item = tx.item(call.caller.approval.id) if call.caller.approval else None
+    if isinstance(ending, Ran) and item is not None:
+        approval.keep_result(tx, item.id, prepared.stored)
+    if call.caller.effect is not None:
+        is_news = effect is not None and effect.state == "done" and not effect.reported
+    elif item is not None and item.status == "used":  # Of the processes that raced for it, the one that ran it tells.
+        is_news = isinstance(ending, Ran | Sent)
+    else:
+        is_news = item is not None and item.status == "void"
+    if is_news and (about := effect or item):
+        given = marked(result, max_chars=min(call.policy.max_chars, news.LONGEST_RESULT)).render()
+        news.tell(tx, call.session.id, about.id, call.spec.name, freeze(call.shown.data), f"now has a result: {given}")
 
 
 def _record_after_outage(call: RunCall, prepared: _Prepared, closed: Closing, tx: Tx) -> None:

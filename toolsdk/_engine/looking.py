@@ -7,13 +7,12 @@ from typing import TypeAlias
 
 from toolsdk._attempts.running import waited_to_retry
 from toolsdk._call.endings import Refused, Replayed
-from toolsdk._call.identity import same
 from toolsdk._call.run_calls import WriteCall, in_call
 from toolsdk._drivers.steps import Steps
 from toolsdk._engine import loops
 from toolsdk._engine.opening import with_key
 from toolsdk._ledger.transaction import Tx, WouldWrite
-from toolsdk._permission import vetting
+from toolsdk._permission import edits, vetting
 from toolsdk._writes import history
 from toolsdk._writes.history import Earlier, New, Past
 
@@ -52,6 +51,8 @@ def _first_look(tx: Tx, call: WriteCall) -> Looked:
     admitted = loops.admit(tx, call)
     if isinstance(admitted, Refused) and not _is_twin(call, past):
         return admitted
+    if isinstance(past, New) and edits.is_outdated(tx, call):
+        return edits.EDITED
     return _follow(tx, call, past, False)
 
 
@@ -70,7 +71,7 @@ def _follow(tx: Tx, call: WriteCall, past: Past, is_vetted: bool) -> Looked:
     """The call's ending if its past alone decides that, or else its past."""
     if isinstance(past, New):
         return past
-    if past.verdict in ("unknown", "wait") and same(past.effect.fingerprint, call.identity):
+    if past.verdict in ("unknown", "wait") and history.stands_for(past.effect, call):
         history.note_delivery(tx, call, past.effect.id)
     if past.verdict == "replay" and past.effect.run_id != call.session.id and not is_vetted:
         return past

@@ -8,9 +8,10 @@ from toolsdk._call.endings import Ending, Ran, Refused, Replayed, Sent
 from toolsdk._call.run_calls import RunCall, in_call
 from toolsdk._data.digest import hashed
 from toolsdk._drivers.steps import Steps
-from toolsdk._ledger import memos
+from toolsdk._ledger import halts, memos
 from toolsdk._ledger.records import RunRecord
 from toolsdk._ledger.transaction import Tx
+from toolsdk._permission.halting import halted
 from toolsdk._results.variants import Empty, Error, Found, words_of
 
 WINDOW = 300.0
@@ -46,15 +47,16 @@ def admission(call: RunCall) -> Steps[Admitted | Refused]:
 
 
 def admit(tx: Tx, call: RunCall) -> Admitted | Refused:
+    if call.spec.effect is None:  # It may write, and takes no claim at which a halt could stop it.
+        halts.ask_ahead(tx)
     run, limit = tx.run(call.session.id), call.policy.max_calls
+    if call.spec.effect is None and call.is_known and (refusal := halted(tx, call)):
+        return refusal
     admitted = Admitted(call.spec.name in run.shapes)
     if call.is_nested:
         return admitted
-    if limit is not None and not (run.stopped or call.spec.polls or call.caller.kind == "probe"):
-        if run.calls >= limit:
-            _stop(tx, run, f"It has used all of its {limit} calls.")
-        else:
-            run.calls, call.progress.used_a_call = run.calls + 1, True
+    if limit is not None and not (run.stopped or call.spec.polls or call.edit or call.caller.kind == "probe"):
+        _use_a_call(tx, call, limit)
     if run.stopped:
         return _stopped(run)
     if run.barred.get(call.loose_digest, 0) > tx.now and call.caller.kind != "resume":
@@ -84,6 +86,14 @@ def observe(tx: Tx, call: RunCall, ending: Ending, memo: str) -> Loop | None:
         return None
     is_answer = is_first and isinstance(result, Empty) and result.conclusive
     return _count_idle(tx, call, is_answer) or _as_repeat(tx, call, ending, repeats) or _as_stall(run, policy.max_stall)
+
+
+def _use_a_call(tx: Tx, call: RunCall, limit: int) -> None:
+    run = tx.run(call.session.id)
+    if run.calls >= limit:
+        _stop(tx, run, f"It has used all of its {limit} calls.")
+    else:
+        run.calls, call.progress.used_a_call = run.calls + 1, True
 
 
 def _stop(tx: Tx, run: RunRecord, why: str) -> None:

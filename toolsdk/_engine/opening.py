@@ -36,8 +36,8 @@ class Misfit(RunCall):
 
 def open_call(request: Request, session: Session) -> RunCall:
     """It does not use the ledger."""
-    denial, approval = misplaced(request, session), request.caller.approval
-    arguments = restore(request, approval) if approval and request.is_known else bind(request, request.given)
+    denial, resumed = misplaced(request, session), request.caller.approval or request.caller.effect
+    arguments = restore(request, resumed) if resumed and request.is_known else bind(request, request.given)
     if not isinstance(arguments, Arguments):
         call = with_arguments(request, no_arguments(), _refused_data(request))
         return Misfit(**vars(call), refusal=Refused(arguments, counts=denial is None))
@@ -68,10 +68,10 @@ def prepare(call: RunCall) -> Steps[RunCall]:
     if not is_decided_on(call):
         return call
     if call.spec.parameters.guarded and (arguments := (yield from respelled(call))):
-        call = _reworded(call, arguments)
+        call = reworded(call, arguments)
     identified = with_identity(call)
     if identified.identity.ignored and (arguments := (yield from wording_shown(identified))):
-        return with_identity(_reworded(call, arguments))
+        return with_identity(reworded(call, arguments))
     return identified
 
 
@@ -88,8 +88,10 @@ def with_key(call: C, key: str) -> C:
     return call if key == call.key else call.but(key=key)
 
 
-def _reworded(call: RunCall, arguments: Arguments) -> RunCall:
-    call = call.but(arguments=arguments)
+def reworded(call: RunCall, arguments: Arguments) -> RunCall:
+    """With other arguments, it has still to be identified."""
+    fields = {name: value for name, value in vars(call).items() if name not in ("identity", "write")}
+    call = RunCall(**fields).but(arguments=arguments)
     return call.but(**_described(call, arguments.data))
 
 

@@ -54,6 +54,8 @@ def climb(start: Tier, steps: int, replans: int, policy: Policy) -> Tier:
 def _counts(call: RunCall, ending: Ending) -> bool:
     if call.session.dry_run and not call.spec.reads:  # The real run shares these counters.
         return False
+    if call.caller.kind == "resume" and isinstance(ending, Refused):  # A worker tries again, which is no model's loop.
+        return False
     return ending.counts if isinstance(ending, Refused | Replayed) else True
 
 

@@ -5,32 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, final
+from typing import final
 
 from toolsdk._call.calls import SCOPE
 from toolsdk._call.session import Session, in_run
-from toolsdk._data.frozen import thaw
-from toolsdk._data.secrets import mask
 from toolsdk._drivers.steps import Sleep, Steps
+from toolsdk._engine.audit import EffectInfo, info
 from toolsdk._engine.entries import undo
 from toolsdk._engine.placement import refuse_nested_write
-from toolsdk._engine.undoing import BUSY, WHY_NOT, UndoEnding
+from toolsdk._engine.undoing import BUSY, UndoEnding
 from toolsdk._errors import LedgerError, UsageError
 from toolsdk._ledger import effects, items
 from toolsdk._ledger.records import EffectRecord
 from toolsdk._ledger.states import OPEN_APPROVAL, STANDING
 from toolsdk._ledger.transaction import Tx
-
-
-@final
-@dataclass(frozen=True)
-class EffectInfo:
-    """A write of a run. `key` is its `Call.key`, and `reason` says why it is not undone or not certain."""
-
-    tool: str
-    args: dict[str, Any]
-    key: str
-    reason: str = ""
 
 
 @final
@@ -43,11 +31,6 @@ class Rollback:
     """The undo failed, or its outcome is unknown."""
     remaining: list[EffectInfo] = field(default_factory=list)
     """It has no undo, it is unknown, or another run relies on it."""
-
-
-def info(effect: EffectRecord, reason: str | None = None) -> EffectInfo:
-    reason = WHY_NOT.get(effect.state, "") if reason is None else reason
-    return EffectInfo(effect.tool, mask(thaw(effect.arguments["validated"])), effect.id, reason)
 
 
 def roll_back(session: Session, keep: Collection[str]) -> Steps[Rollback]:
@@ -75,6 +58,9 @@ def _begin(run_id: str, keep: Collection[str], tx: Tx) -> list[EffectRecord]:
         if item.kind == "approval":
             items.set_status(tx, item, "void", text="The run was rolled back.")
     effects.lapse_all(tx, run_id)
+    for effect in tx.effects_in(["failed"], run_id):
+        if effect.is_owed:
+            effects.write_off(tx, effect.id)
     standing = [effect for effect in tx.effects_in(STANDING, run_id) if effect.id not in keep]
     for effect in standing:
         if effect.state in ("running", "unknown"):

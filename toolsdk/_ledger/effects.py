@@ -8,7 +8,7 @@ from typing import Any
 from toolsdk._data.frozen import freeze, thaw
 from toolsdk._data.secrets import mask, named_secrets
 from toolsdk._ledger import items, leases, processes
-from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
+from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord, place_at
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING, TRANSITIONS, Move
 from toolsdk._ledger.transaction import Tx
 
@@ -22,15 +22,25 @@ def move(tx: Tx, effect: EffectRecord, how: Move, why: str = "", **details: Any)
     effect.process = leases.this_process() if how == "claim" else ""
     _count_in_run(tx, effect, how, stood=before in STANDING)
     _erase_what_is_spent(tx, effect)
+    effect.is_owed &= after == "failed" and not (effect.called_off or effect.pruned or effect.arguments["lost"])
     fields = {"effect": effect.id, "move": how, "state": after} | details | ({"why": why} if why else {})
     if after in DOUBTFUL:
         effect.cause = mask(why, tx.secrets)
         fields |= {"hint": effect.hint} if effect.hint else {}
     position = tx.emit(effect.run_id, "effect", effect.tool, fields)
     if how == "claim":
-        effect.position = position
-    _keep_item_in_step(tx, effect)
-    tx.save_effect(effect)
+        effect.position, effect.claimed_at, effect.place = position, tx.now, place_at(tx.now)
+        tx.add_effect(effect)
+    else:
+        _keep_item_in_step(tx, effect)
+        tx.save_effect(effect)
+
+
+def write_off(tx: Tx, effect_id: str) -> None:
+    """Nobody is to be asked for this failed effect again."""
+    if (effect := tx.effect(effect_id)) is not None and effect.is_owed:
+        effect.is_owed = False
+        tx.save_effect(effect)
 
 
 def spend(run: RunRecord, amount: Decimal) -> None:
@@ -114,7 +124,7 @@ def _count_in_run(tx: Tx, effect: EffectRecord, how: Move, *, stood: bool) -> No
     if how == "succeed":
         items.reset_failures(tx, run)
         if effect.keyed:
-            items.withdraw_all(tx, effect.slot)
+            items.withdraw_all(tx, effect.slot, effect.tenant)
 
 
 def _erase_what_is_spent(tx: Tx, effect: EffectRecord) -> None:

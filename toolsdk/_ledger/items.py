@@ -8,19 +8,22 @@ from typing import Any
 from toolsdk._data.frozen import thaw
 from toolsdk._data.plain import plain
 from toolsdk._data.secrets import mask
-from toolsdk._ledger.records import ItemRecord, RunRecord
+from toolsdk._ledger import news, notices
+from toolsdk._ledger.records import ItemRecord, RunRecord, place_at
 from toolsdk._ledger.redaction import Masked, for_approver, without_echoes
 from toolsdk._ledger.states import ITEM_MOVES, OPEN_APPROVAL, ItemStatus
 from toolsdk._ledger.transaction import Tx
 
 
-def open_item(tx: Tx, item: ItemRecord, **details: Any) -> ItemRecord:
+def open_item(tx: Tx, item: ItemRecord, *, announce_within: float = 0.0, **details: Any) -> ItemRecord:
     """Mask a new item, and put it in the inbox. Its `args` and `preview` are frozen."""
     if item.kind == "approval":
         item.args, item.preview = for_approver(item.args, item.preview)
     else:
         item.args, item.preview = without_echoes(item.args, item.preview, item.args)
     item.reason, item.created = mask(item.reason, tx.secrets), tx.now
+    item.tenant, item.place, item.is_watched = tx.run(item.run_id).tenant, place_at(tx.now), False
+    notices.begin(tx, item, within=announce_within)
     item.position = _emit(tx, item, reason=Masked(item.reason), **details)
     tx.save_item(item)
     return item
@@ -29,6 +32,7 @@ def open_item(tx: Tx, item: ItemRecord, **details: Any) -> ItemRecord:
 def set_status(tx: Tx, item: ItemRecord, status: ItemStatus, *, by: str | None = None, text: str | None = None) -> None:
     if status not in ITEM_MOVES.get((item.kind, item.status), ()):
         raise RuntimeError(f"The {item.kind} {item.id} is {item.status}, and so cannot become {status}.")
+    is_news = item.status == "waiting" or status == "denied"
     item.status = status
     item.by = by or item.by
     item.answer = item.answer if text is None else text
@@ -39,8 +43,26 @@ def set_status(tx: Tx, item: ItemRecord, status: ItemStatus, *, by: str | None =
             item.args, item.preview = _lasting_form(item)
             tx.leave_no_copy()
         item.arguments = {}
+    if is_news:
+        notices.end(tx, item)
+    if status in ("denied", "lapsed"):
+        news.tell(tx, item.run_id, item.id, item.tool, item.args, did_not_run(item))
     _emit(tx, item, by=item.by, **({"text": text} if text else {}))
     tx.save_item(item)
+
+
+def note_yes(tx: Tx, item: ItemRecord) -> None:
+    """A yes that is not the last."""
+    _emit(tx, item, by=item.approved_by[-1])
+    tx.save_item(item)
+
+
+def did_not_run(item: ItemRecord) -> str:
+    """The end of a sentence about a call whose approval was denied or has lapsed."""
+    if item.status == "lapsed":
+        return "did not run: nobody approved it in time."
+    who, why = f" by {item.by}" if item.by else "", f" The reason: {item.answer}" if item.answer else ""
+    return f"was denied{who} and did not run.{why}"
 
 
 def is_overdue(tx: Tx, item: ItemRecord) -> bool:
@@ -53,15 +75,17 @@ def lapse(tx: Tx, item: ItemRecord) -> None:
 
 
 def lapse_all(tx: Tx, run_id: str | None) -> None:
-    for item in _locked(tx, [item for item in tx.items_in(["waiting"], run_id) if is_overdue(tx, item)]):
+    for item in _locked(tx, tx.overdue_items() if run_id is None else tx.items_in(["waiting"], run_id)):
         lapse(tx, item)
 
 
-def withdraw_all(tx: Tx, key_slot: str) -> None:
-    """The effect with this key has been made, so nobody needs to be asked about it, in any run."""
-    for item in _locked(tx, tx.waiting_in_slot(key_slot)):
+def withdraw_all(tx: Tx, key_slot: str, tenant: str | None) -> None:
+    """The effect with this key has been made, so nobody needs to be asked about it, in any run of its tenant."""
+    for item in _locked(tx, [item for item in tx.waiting_in_slot(key_slot) if item.tenant == tenant]):
         if item.status == "waiting":
             set_status(tx, item, "void", text="The effect has already happened.")
+            what = "no longer waits for approval: another call with its key has been made."
+            news.tell(tx, item.run_id, item.id, item.tool, item.args, what)
 
 
 def close_questions(tx: Tx, run: RunRecord, is_gone: Callable[[dict[str, Any]], bool]) -> None:
@@ -127,4 +151,6 @@ def _emit(tx: Tx, item: ItemRecord, **details: Any) -> int:
     if item.status in ("waiting", "approved", "denied"):  # An auditor must see what the approver saw.
         args, preview = (Masked(plain(thaw(frozen))) for frozen in _lasting_form(item))
         fields |= {"args": args, "preview": preview, "repeat": bool(item.repeats)}
+        fields |= {"approvals": item.approvals, "approved_by": list(item.approved_by)} if item.approvals > 1 else {}
+        fields |= {"edited": list(thaw(item.edit))} if item.edit else {}
     return tx.emit(item.run_id, item.kind, item.tool, fields)

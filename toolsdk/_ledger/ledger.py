@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._data.secrets import mask_text
@@ -19,7 +19,8 @@ from toolsdk._ledger import location, schema
 from toolsdk._ledger.backlog import Backlog
 from toolsdk._ledger.database import Connection, Database, Mode
 from toolsdk._ledger.leases import Keeper, disown
-from toolsdk._ledger.records import Event
+from toolsdk._ledger.notifier import Notifier
+from toolsdk._ledger.records import Event, InboxItem
 from toolsdk._ledger.sqlite import Sqlite
 from toolsdk._ledger.transaction import Tx
 
@@ -32,8 +33,8 @@ _POSTGRES = r"postgres(ql)?://|\s*(\w+ *=.*\s)?(host|hostaddr|port|dbname|user|p
 class _Process:
     """What must not cross a fork: threads, and work that the parent will do."""
 
-    def __init__(self, keeper: Keeper) -> None:
-        self.keeper, self.backlog = keeper, Backlog()
+    def __init__(self, keeper: Keeper, notifier: Notifier | None) -> None:
+        self.keeper, self.notifier, self.backlog = keeper, notifier, Backlog()
         self.threads = ThreadPoolExecutor(_THREADS, "toolsdk-ledger")
 
 
@@ -45,10 +46,11 @@ class Ledger:
         create: bool = True,
         clock: Clock = SYSTEM_CLOCK,
         observe: Callable[[Event], object] | None = None,
+        notify: Callable[[InboxItem], object] | None = None,
     ) -> None:
         self.clock = clock
         self.database = _open(where, create)
-        self._observe = observe
+        self._observe, self._notify = observe, notify
         self._processes: dict[int, _Process] = {}
         self._outage: tuple[float, str] | None = None
         """When and why the latest transaction failed, if it did."""
@@ -57,6 +59,10 @@ class Ledger:
     @property
     def keeper(self) -> Keeper:
         return self._process().keeper
+
+    @property
+    def notifier(self) -> Notifier | None:
+        return self._process().notifier
 
     def transact(self, work: Callable[[Tx], T], mode: Mode = "durable") -> T:
         """Run `work` atomically. It may be run again, so it changes nothing outside the ledger that would matter."""
@@ -99,30 +105,34 @@ class Ledger:
         """Record what is owed, and end the threads and connections. They come back if the ledger is used again."""
         process = self._process()
         process.backlog.close()
+        if process.notifier is not None:
+            process.notifier.close()
         process.keeper.rest()
         # The old pool's workers end once it is dropped. Its `shutdown` takes a lock, which a signal handler must not.
         process.threads = ThreadPoolExecutor(_THREADS, "toolsdk-ledger")
         self.database.close()
 
     def _transact(self, work: Callable[[Tx], T], mode: Mode = "durable") -> T:
-        def within(connection: Connection) -> tuple[T, list[tuple[Any, ...]]]:
+        def within(connection: Connection) -> tuple[T, Tx]:
             if mode == "durable":
                 schema.require_same(connection, self.database, self._stamp)
-            tx = Tx(connection, self.clock, writes=mode != "read")
+            tx = Tx(connection, self.clock, writes=mode != "read", notifies=self._notify is not None)
             result = work(tx)
             if mode != "read":
                 tx.save_runs()
-            return result, tx.events
+            return result, tx
 
         try:
-            result, events = self.database.transact(within, mode)
+            result, tx = self.database.transact(within, mode)
         except LedgerError as error:
             self._outage = time.monotonic(), str(error)
             raise
         if mode != "read":  # A read works while another process holds the lock.
             self._outage = None
+        if tx.noticed and (notifier := self.notifier) is not None:
+            notifier.send_soon(self.transact, tx.noticed)
         if self._observe is not None:
-            for fields in events:
+            for fields in tx.events:
                 self._observe(Event(*fields))
         return result
 
@@ -140,7 +150,7 @@ class Ledger:
             ledger = weakref.proxy(self)  # Or the keeper's thread would keep a dropped toolbox's connections open.
             keeper = Keeper(lambda effect_ids, lease: ledger._renew(effect_ids, lease))
             weakref.finalize(self, keeper.release_all).atexit = False
-            self._processes.setdefault(pid, _Process(keeper))
+            self._processes.setdefault(pid, _Process(keeper, Notifier(self._notify) if self._notify else None))
         return self._processes[pid]
 
 

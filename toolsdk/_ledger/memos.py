@@ -12,7 +12,7 @@ from toolsdk._data.digest import digest, hashed
 
 FACTS = "facts"
 CHECKLIST = "checklist"
-KEPT_BY_PRUNE = ("delivery %", "keyed %", "message %")
+KEPT_BY_PRUNE = ("delivery %", "edited %", "keyed %", "message %")
 """By these, a call that is delivered again finds its effect."""
 
 
@@ -28,6 +28,11 @@ def delivery(call_id: str) -> str:
 def keyed_effect(slot: str) -> str:
     """A keyed effect under the slot of its arguments, in case its key is changed."""
     return f"keyed {slot}"
+
+
+def edited_effects(slot: str) -> str:
+    """The effects that approvers made of the calls in a slot, by changing their arguments."""
+    return f"edited {slot}"
 
 
 def indexed_until(table: str, slot: str) -> str:

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, final
+from typing import Any, Literal, TypeAlias, final
 
-from toolsdk._data.frozen import thaw
+from toolsdk._data.frozen import freeze, thaw
 from toolsdk._ledger.states import ItemKind, ItemStatus, State
 
 Fingerprint: TypeAlias = dict[str, list[str]]
+_serials = itertools.count()
 
 
 def new_id() -> str:
     return os.urandom(6).hex()
+
+
+def place_at(time: float, serial: int | None = None) -> str:
+    """Text that is unique, and sorts the records of all runs by time. The serial orders those of one instant."""
+    return f"{first_place_at(time)} {next(_serials) if serial is None else serial:010x} {new_id()[:8]}"
+
+
+def first_place_at(time: float) -> str:
+    return f"{min(max(time, 0), 9e10):018.6f}"
 
 
 @dataclass
@@ -23,6 +34,7 @@ class RunRecord:
     id: str
     nonce: str = field(default_factory=new_id)
     """Keeps idempotency keys apart when another ledger, or a pruned run, has used the same run id."""
+    tenant: str | None = None
     created: float = 0.0
     events: int = 0
     turn: int = 0
@@ -42,6 +54,10 @@ class RunRecord:
     questions: dict[str, dict[str, Any]] = field(default_factory=dict)
     answers: list[str] = field(default_factory=list)
     """What people have answered and the model has not been told."""
+    news: dict[str, str] = field(default_factory=dict)
+    """What has become of its calls while the model was away, by the id of the effect or the item."""
+    edited: list[str] = field(default_factory=list)
+    """The tools of which an approver has changed a call."""
     calls: int = 0
     open_items: int = 0
     """Of the checklist."""
@@ -126,6 +142,22 @@ class EffectRecord:
     pruned: bool = False
     item_id: str | None = None
     """The open inbox item that asks for its outcome."""
+    tenant: str | None = None
+    claimed_at: float = 0.0
+    place: str = ""
+    """Its order in the audit."""
+    approved_by: list[str] = field(default_factory=list)
+    rule: str | None = None
+    asked_as: Fingerprint | None = None
+    """If an approver changed its arguments, the call that the model had made."""
+    edit_note: str = ""
+    is_owed: bool = False
+    """It turned out not to have happened while no model was there, so a person is to be asked for it again."""
+
+    @property
+    def chore(self) -> Literal["settle", "ask"] | None:
+        """What `box.resume()` may be able to do about it."""
+        return "settle" if self.state == "unknown" else "ask" if self.is_owed else None
 
 
 @dataclass
@@ -160,32 +192,69 @@ class ItemRecord:
     repeats: list[str] = field(default_factory=list)
     """The effects that this call may be a repeat of."""
     after_denial: bool = False
+    tenant: str | None = None
+    place: str = ""
+    """Its order in the inbox."""
+    approvals: int = 1
+    approved_by: list[str] = field(default_factory=list)
+    why: str = ""
+    """The part of `reason` that holds for as long as the call waits."""
+    fixed: list[list[str]] = field(default_factory=list)
+    """The paths of the call's key and of its injected arguments."""
+    edit: Any = field(default_factory=dict)
+    """The arguments that approvers have changed, frozen. `fingerprint` and `arguments` stay the model's own."""
+    previewed_edit: Any = field(default_factory=dict)
+    """As much of that as has passed the guards and the rules, and is in the preview."""
+    edited_by: str | None = None
+    replaced_by: str | None = None
+    result: dict[str, Any] | None = None
+    """Of a resumed call that is no write, and so has no effect to replay. It waits here for the model."""
+    notices: list[ItemStatus] = field(default_factory=list)
+    """The statuses that `Policy.notify` has still to be told of."""
+    notice_due: float | None = None
+    """From when any process may send them."""
+    is_watched: bool = False
+    """A toolbox with `notify` knows of it."""
 
     @property
     def needs_name(self) -> bool:
         """Whether only a yes that names who gave it counts."""
-        return bool(self.repeats) or self.after_denial
+        return bool(self.repeats) or self.after_denial or self.approvals > 1
 
     @property
     def is_denial(self) -> bool:
         """Whether a denial still stands for its call. Only a yes that was used ends one."""
         return self.status == "denied" or (self.after_denial and self.status != "used")
 
+    @property
+    def unchangeable(self) -> list[list[str]]:
+        """What an approver may not edit. An argument that is shown masked would be overwritten with its mask."""
+        asked, lost = thaw(self.arguments.get("validated", {})), self.arguments.get("lost", ())
+        shown = (thaw(self.args) | {name: asked.get(name) for name in thaw(self.edit)}) if asked else {}
+        masked = [[name] for name in asked if name in lost or freeze(shown.get(name)) != freeze(asked[name])]
+        return self.fixed + [path for path in masked if path not in self.fixed]
+
     def public(self) -> InboxItem:
-        args, preview, repeat = thaw(self.args), thaw(self.preview), bool(self.repeats)
         return InboxItem(
-            self.id,
-            self.kind,
-            self.run_id,
-            self.tool,
-            args,
-            preview,
-            self.reason,
-            repeat,
-            self.created,
-            self.status,
-            self.by,
-            self.answer,
+            id=self.id,
+            kind=self.kind,
+            run_id=self.run_id,
+            tool=self.tool,
+            args=thaw(self.args),
+            preview=thaw(self.preview),
+            reason=self.reason,
+            repeat=bool(self.repeats),
+            created=self.created,
+            status=self.status,
+            by=self.by,
+            answer=self.answer,
+            tenant=self.tenant,
+            approvals=self.approvals,
+            approved_by=list(self.approved_by),
+            lapses=self.lapses,
+            fixed=[".".join(path) for path in self.unchangeable],
+            edited_by=self.edited_by,
+            replaced_by=self.replaced_by,
         )
 
 
@@ -208,6 +277,17 @@ class InboxItem:
     by: str | None
     answer: str | None
     """The answer to a question, or the reason given with a decision."""
+    tenant: str | None = None
+    approvals: int = 1
+    """How many different people must say yes."""
+    approved_by: list[str] = field(default_factory=list)
+    lapses: float | None = None
+    """When a request for approval stops waiting."""
+    fixed: list[str] = field(default_factory=list)
+    """The arguments that cannot be edited: the key, injected ones and secrets."""
+    edited_by: str | None = None
+    replaced_by: str | None = None
+    """The id of the item that has taken its place."""
 
 
 @final

@@ -5,15 +5,17 @@ A released step is never edited. A change of format is a new step, and the forma
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from toolsdk._errors import LedgerError
+from toolsdk._ledger.backfill import fill_format_2
 from toolsdk._ledger.database import Connection, Database, Rows
 from toolsdk._ledger.records import new_id
 
 _STAMP = "SELECT * FROM toolsdk_format"
 
-MIGRATIONS: list[list[str]] = [
+MIGRATIONS: list[list[str | Callable[[Connection], None]]] = [
     [
         """CREATE TABLE toolsdk_runs (
             id TEXT PRIMARY KEY, updated DOUBLE PRECISION NOT NULL, data TEXT NOT NULL) {clustered}""",
@@ -41,6 +43,30 @@ MIGRATIONS: list[list[str]] = [
         "ALTER TABLE toolsdk_runs ADD COLUMN pruned INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE toolsdk_effects ADD COLUMN renewed_until DOUBLE PRECISION NOT NULL DEFAULT 0",
         "CREATE INDEX toolsdk_inbox_waiting ON toolsdk_inbox (slot) WHERE status = 'waiting'",
+        "ALTER TABLE toolsdk_runs ADD COLUMN tenant TEXT",
+        "ALTER TABLE toolsdk_effects ADD COLUMN tenant TEXT",
+        "ALTER TABLE toolsdk_effects ADD COLUMN place TEXT {byte_order} NOT NULL DEFAULT ''",
+        "ALTER TABLE toolsdk_effects ADD COLUMN chore TEXT",
+        "ALTER TABLE toolsdk_inbox ADD COLUMN tenant TEXT",
+        "ALTER TABLE toolsdk_inbox ADD COLUMN place TEXT {byte_order} NOT NULL DEFAULT ''",
+        "ALTER TABLE toolsdk_inbox ADD COLUMN kind TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE toolsdk_inbox ADD COLUMN lapses DOUBLE PRECISION",
+        "ALTER TABLE toolsdk_inbox ADD COLUMN notice_due DOUBLE PRECISION",
+        fill_format_2,
+        "CREATE INDEX toolsdk_runs_by_time ON toolsdk_runs (updated, id) WHERE pruned = 0",
+        "CREATE INDEX toolsdk_runs_by_tenant ON toolsdk_runs (tenant, updated, id) WHERE tenant IS NOT NULL",
+        "CREATE INDEX toolsdk_effects_by_place ON toolsdk_effects (place)",
+        "CREATE INDEX toolsdk_effects_by_tool ON toolsdk_effects (tool, place)",
+        "CREATE INDEX toolsdk_effects_by_tenant ON toolsdk_effects (tenant, place) WHERE tenant IS NOT NULL",
+        "CREATE INDEX toolsdk_effects_by_chore ON toolsdk_effects (chore, tool) WHERE chore IS NOT NULL",
+        "CREATE INDEX toolsdk_inbox_by_place ON toolsdk_inbox (status, place)",
+        "CREATE INDEX toolsdk_inbox_by_kind ON toolsdk_inbox (status, kind, place)",
+        "CREATE INDEX toolsdk_inbox_by_tenant ON toolsdk_inbox (status, tenant, place) WHERE tenant IS NOT NULL",
+        "CREATE INDEX toolsdk_inbox_by_lapse ON toolsdk_inbox (status, lapses) WHERE lapses IS NOT NULL",
+        "CREATE INDEX toolsdk_inbox_by_notice ON toolsdk_inbox (notice_due) WHERE notice_due IS NOT NULL",
+        """CREATE TABLE toolsdk_halts (
+            place TEXT {byte_order} PRIMARY KEY, stands INTEGER NOT NULL, data TEXT NOT NULL)""",
+        "CREATE INDEX toolsdk_halts_standing ON toolsdk_halts (stands, place)",
     ],
 ]
 
@@ -91,6 +117,9 @@ def _migrate(connection: Connection, database: Database) -> tuple[Any, ...]:
         connection.query("INSERT INTO toolsdk_format VALUES (0)")
     for statements in MIGRATIONS[version:]:
         for statement in statements:
-            connection.query(statement.format(**database.dialect, new_id=new_id()))
+            if callable(statement):
+                statement(connection)
+            else:
+                connection.query(statement.format(**database.dialect, new_id=new_id()))
     connection.query("UPDATE toolsdk_format SET version = ?", (len(MIGRATIONS),))
     return _stamp(connection, database)

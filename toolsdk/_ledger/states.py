@@ -56,7 +56,7 @@ ItemStatus = Literal[
 
 ITEM_MOVES: dict[tuple[ItemKind, ItemStatus], tuple[ItemStatus, ...]] = {
     ("approval", "waiting"): ("approved", "denied", "replaced", "void", "lapsed"),
-    ("approval", "approved"): ("used", "replaced", "void"),
+    ("approval", "approved"): ("used", "denied", "replaced", "void"),
     ("approval", "used"): ("approved",),  # A resumed call met an outage, and gives its approval back.
     ("outcome", "waiting"): ("resolved", "closed"),
     ("question", "waiting"): ("answered", "closed"),

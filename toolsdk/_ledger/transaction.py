@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from toolsdk._clock import SYSTEM_CLOCK, Clock
+from toolsdk._errors import UsageError
 from toolsdk._ledger.database import Connection, Rows
 from toolsdk._ledger.records import EffectRecord, Event, ItemRecord, RunRecord
 from toolsdk._ledger.redaction import for_trace
@@ -21,6 +22,7 @@ ALL = 2**62
 _MOST_NAMES = 300  # At three values each, they stay within the 999 that an old SQLite takes in one statement.
 _EFFECTS = "SELECT data, renewed_until FROM toolsdk_effects WHERE"
 _ITEMS = "SELECT data FROM toolsdk_inbox WHERE"
+_MEMO = "SELECT data FROM toolsdk_memos WHERE run_id = ? AND name = ?"
 _NEWEST = "ORDER BY position DESC LIMIT ?"
 
 
@@ -32,14 +34,18 @@ class Tx:
     secrets: tuple[str, ...] = ()
     """The texts to mask in all that this transaction writes to the trace and the inbox."""
 
-    def __init__(self, connection: Connection, clock: Clock, *, writes: bool) -> None:
+    def __init__(self, connection: Connection, clock: Clock, *, writes: bool, notifies: bool) -> None:
         self.query = connection.query
         self.events: list[tuple[Any, ...]] = []
         """The fields of each `Event` that it has written."""
+        self.notifies = notifies
+        """Whether its toolbox has a `notify` hook."""
+        self.noticed: list[str] = []
+        """The items for which it has made a notice due."""
         self._connection, self._writes = connection, writes
         self._now = None if clock is SYSTEM_CLOCK else clock.now()
         self._runs: dict[str, tuple[RunRecord, str | None]] = {}
-        self._awaited: dict[tuple[str, str], Rows] = {}
+        self._awaited: dict[tuple[str, tuple[Any, ...]], Rows] = {}
 
     @property
     def now(self) -> float:
@@ -60,6 +66,17 @@ class Tx:
     def leave_no_copy(self) -> None:
         self._connection.leave_no_copy()
 
+    def ask_ahead(self, sql: str, *values: Any) -> None:
+        """Send a load with the next trip, so that the next `fetch` of it costs none."""
+        rows = self._awaited[sql, values] = []
+        self._connection.send(sql, values, rows.extend)
+
+    def fetch(self, sql: str, *values: Any) -> Rows:
+        if (sql, values) not in self._awaited:
+            self.ask_ahead(sql, *values)
+        self._connection.await_answers()
+        return self._awaited.pop((sql, values))
+
     def run(self, run_id: str, with_memo: str | None = None) -> RunRecord:
         """The run's counters, locked. They are saved at the end if they changed.
 
@@ -68,7 +85,7 @@ class Tx:
         if run_id not in self._runs:
             self.lock(f"run {run_id}")
             if with_memo is not None:
-                self._ask_for_memo(run_id, with_memo)
+                self.ask_ahead(_MEMO, run_id, with_memo)
             if rows := self.query("SELECT data FROM toolsdk_runs WHERE id = ?", (run_id,)):
                 self._runs[run_id] = load_record(RunRecord, rows[0][0]), rows[0][0]
             else:
@@ -79,7 +96,7 @@ class Tx:
         for run, stored in self._runs.values():
             data = dump_record(run)
             if stored is None:
-                self.write("INSERT INTO toolsdk_runs VALUES (?, ?, ?, 0)", (run.id, self.now, data))
+                self.write("INSERT INTO toolsdk_runs VALUES (?, ?, ?, 0, ?)", (run.id, self.now, data, run.tenant))
             elif data != stored:
                 sql = "UPDATE toolsdk_runs SET updated = ?, data = ?, pruned = 0 WHERE id = ?"
                 self.write(sql, (self.now, data, run.id))
@@ -100,10 +117,7 @@ class Tx:
         return [Event(run_id, seq, at, kind, tool, load(data)) for seq, at, kind, tool, data in rows]
 
     def memo(self, run_id: str, name: str) -> Any:
-        if (run_id, name) not in self._awaited:
-            self._ask_for_memo(run_id, name)
-        self._connection.await_answers()
-        rows = self._awaited.pop((run_id, name))
+        rows = self.fetch(_MEMO, run_id, name)
         return load(rows[0][0]) if rows else None
 
     def memos(self, run_id: str, names: Iterable[str]) -> dict[str, Any]:
@@ -139,16 +153,20 @@ class Tx:
                 return found[0]
         return None
 
-    def effects_in_slots(self, limits: Mapping[str, int], after: int = -1) -> list[EffectRecord]:
-        """Each slot's newest ones, and behind them its newest that is done, however many were undone since."""
-        loads = [(f"{_EFFECTS} slot = ? AND position > ? {_NEWEST}", (slot, after, n)) for slot, n in limits.items()]
+    def effects_in_slots(self, tenant: str | None, limits: Mapping[str, int], after: int = -1) -> list[EffectRecord]:
+        """Each slot's newest ones, and behind them its newest that is done, however many were undone since.
+
+        A tenant does not find another's. What was made with no tenant could be anyone's, so all find that.
+        """
+        sql = f"{_EFFECTS} slot = ? AND position > ? AND coalesce(tenant = ?, TRUE) {_NEWEST}"
+        loads = [(sql, (slot, after, tenant, limit)) for slot, limit in limits.items()]
         found = []
         for (slot, limit), rows in zip(limits.items(), self._query_all(loads), strict=True):
             newest = _effects(rows)
             if len(newest) == limit and all(effect.state != "done" for effect in newest):
                 newest += _effects(self.query(f"{_EFFECTS} slot = ? AND state = 'done' {_NEWEST}", (slot, 1)))
             found += newest
-        return found if self._had_locked(found) else self.effects_in_slots(limits, after)
+        return found if self._had_locked(found) else self.effects_in_slots(tenant, limits, after)
 
     def effects_in(self, states: Sequence[str], run_id: str | None, limit: int = ALL) -> list[EffectRecord]:
         """Newest first. Their runs are not locked."""
@@ -167,14 +185,29 @@ class Tx:
         where = "state IN ('running', 'unknown') AND run_id = ? AND tool = ? AND process <> ?"
         return _effects(self.query(f"{_EFFECTS} {where} LIMIT ?", (run_id, tool, process, limit)))
 
-    def save_effect(self, effect: EffectRecord) -> None:
-        columns = (effect.id, effect.run_id, effect.slot, effect.state, effect.position, int(effect.keyed))
+    def effects_with_chore(self, chore: str, tools: Iterable[str]) -> list[EffectRecord]:
+        """Of these tools, in all runs. They are not locked."""
+        loads = ((f"{_EFFECTS} chore = ? AND {_among('tool', part)}", (chore, *part)) for part in _parts(tools))
+        return [effect for rows in self._query_all(loads) for effect in _effects(rows)]
+
+    def audit(self, filters: Mapping[str, Any], since: str, after: str | None, limit: int) -> list[EffectRecord]:
+        """Of all runs, oldest first, from the place `since` on."""
+        return _effects(self._page("toolsdk_effects", "data, renewed_until", filters, since, after, limit))
+
+    def add_effect(self, effect: EffectRecord) -> None:
+        """Store a claim. One that tries a failed effect again takes its row, and may come from another run."""
+        filed = effect.id, effect.run_id, effect.slot, effect.state, effect.position, int(effect.keyed), effect.tool
         self.write(
-            """INSERT INTO toolsdk_effects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO UPDATE SET
-            run_id = excluded.run_id, slot = excluded.slot, state = excluded.state, position = excluded.position,
-            keyed = excluded.keyed, process = excluded.process, data = excluded.data""",
-            (*columns, effect.tool, effect.process, dump_record(effect)),
+            """INSERT INTO toolsdk_effects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, NULL) ON CONFLICT (id) DO UPDATE
+            SET run_id = excluded.run_id, slot = excluded.slot, state = excluded.state, position = excluded.position,
+            keyed = excluded.keyed, process = excluded.process, data = excluded.data, tenant = excluded.tenant,
+            place = excluded.place, chore = NULL""",
+            (*filed, effect.process, dump_record(effect), effect.tenant, effect.place),
         )
+
+    def save_effect(self, effect: EffectRecord) -> None:
+        sql = "UPDATE toolsdk_effects SET state = ?, process = ?, chore = ?, data = ? WHERE id = ?"
+        self.write(sql, (effect.state, effect.process, effect.chore, dump_record(effect), effect.id))
 
     def renew(self, effect_ids: Sequence[str], lease: float, skip_locked: str) -> None:
         """Leases have a column of their own, so one statement renews hundreds and waits for no run's lock."""
@@ -200,26 +233,59 @@ class Tx:
         """In all runs. They are not locked."""
         return self._items("status = 'waiting' AND slot = ?", (slot,))
 
-    def items_in(self, statuses: Sequence[str], run_id: str | None) -> list[ItemRecord]:
-        """Oldest first. Their runs are not locked."""
-        found = self._items(*_in_run("status", statuses, run_id))
-        return sorted(found, key=lambda item: (item.created, item.position))
+    def items_in(self, statuses: Sequence[str], run_id: str) -> list[ItemRecord]:
+        """Oldest first. Their run is not locked."""
+        return sorted(self._items(*_in_run("status", statuses, run_id)), key=lambda item: item.position)
+
+    def open_items(
+        self,
+        status: str,
+        *,
+        tenant: str | None = None,
+        kind: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[ItemRecord]:
+        """Of all runs, oldest first. They are not locked."""
+        filters = {"status": status, "tenant": tenant, "kind": kind}
+        rows = self._page("toolsdk_inbox", "data", filters, "", after, limit or ALL)
+        return [load_record(ItemRecord, data) for (data,) in rows]
+
+    def overdue_items(self) -> list[ItemRecord]:
+        """Of all runs. They are not locked."""
+        return self._items("status = 'waiting' AND lapses <= ?", (self.now,))
+
+    def due_notices(self) -> list[str]:
+        """The ids of their items, oldest first."""
+        rows = self.query("SELECT place, id FROM toolsdk_inbox WHERE notice_due <= ?", (self.now,))
+        return [item_id for _, item_id in sorted(rows)]
 
     def items_of(self, run_id: str) -> list[ItemRecord]:
         """Oldest first."""
         return self._items("run_id = ? ORDER BY position", (run_id,))
 
     def save_item(self, item: ItemRecord) -> None:
+        filed = item.id, item.run_id, item.slot, item.status, item.position
         self.write(
-            """INSERT INTO toolsdk_inbox VALUES (?, ?, ?, ?, ?, ?)
-            ON CONFLICT (id) DO UPDATE SET status = excluded.status, data = excluded.data""",
-            (item.id, item.run_id, item.slot, item.status, item.position, dump_record(item)),
+            """INSERT INTO toolsdk_inbox VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+            status = excluded.status, data = excluded.data, tenant = excluded.tenant,
+            notice_due = excluded.notice_due""",
+            (*filed, dump_record(item), item.tenant, item.place, item.kind, item.lapses, item.notice_due),
         )
 
-    def _ask_for_memo(self, run_id: str, name: str) -> None:
-        rows = self._awaited[run_id, name] = []
-        sql = "SELECT data FROM toolsdk_memos WHERE run_id = ? AND name = ?"
-        self._connection.send(sql, (run_id, name), rows.extend)
+    def _page(
+        self, table: str, columns: str, filters: Mapping[str, Any], since: str, after: str | None, limit: int
+    ) -> Rows:
+        """A page starts at a place and not at an offset, so a late one costs what the first does."""
+        if after is not None:
+            is_id = isinstance(after, str) and after.isascii() and after.isprintable()
+            if not (is_id and (rows := self.query(f"SELECT place FROM {table} WHERE id = ?", (after,)))):
+                raise UsageError(f"`after` takes the id of the last entry of a page, and there is no {after!r:.80}.")
+            since = max(since, rows[0][0] + " ")
+        given = {column: value for column, value in filters.items() if value is not None}
+        where = "".join(f"{column} = ? AND " for column in given)
+        sql = f"SELECT {columns} FROM {table} WHERE {where}place >= ? ORDER BY place LIMIT ?"
+        return self.query(sql, (*given.values(), since, min(limit, ALL)))
 
     def _items(self, where: str, values: Sequence[Any]) -> list[ItemRecord]:
         return [load_record(ItemRecord, data) for (data,) in self.query(f"{_ITEMS} {where}", values)]

@@ -18,12 +18,13 @@ from toolsdk._data.plain import brief, plain
 from toolsdk._data.secrets import mask
 from toolsdk._declare.policy import Decision
 from toolsdk._drivers.steps import Steps
-from toolsdk._ledger import items, memos
-from toolsdk._ledger.records import EffectRecord, ItemRecord
+from toolsdk._errors import UsageError
+from toolsdk._ledger import decisions, effects, items, memos, notices, results
+from toolsdk._ledger.records import EffectRecord, ItemRecord, new_id
 from toolsdk._ledger.states import OPEN_APPROVAL, STANDING
 from toolsdk._ledger.transaction import Tx
 from toolsdk._permission.rulings import Ruled
-from toolsdk._results.variants import Error, Recovery
+from toolsdk._results.variants import Error, Found, Recovery, changed
 from toolsdk._writes import filing, history
 
 _NEEDS_NAME = "So only the inbox, or a Decision that names `by`, can approve it: an allow rule or a bare True cannot."
@@ -31,24 +32,27 @@ _NEEDS_NAME = "So only the inbox, or a Decision that names `by`, can approve it:
 
 def check(tx: Tx, call: Identified, ruled: Ruled, repeats: tuple[str, ...]) -> ItemRecord | Refused | None:
     """The approval that covers this call, the item that must be answered first, a refusal, or None if it needs none."""
-    latest = _latest_item(tx, call)
+    latest, run = latest_item(tx, call), tx.run(call.session.id)
+    if latest is not None and call.caller.kind in ("code", "model"):
+        run.news.pop(latest.id, None)  # This call's own result says more.
     if latest is not None and latest.status in OPEN_APPROVAL:
         return _check_open(tx, call, ruled, repeats, latest)
+    if latest is not None and latest.result is not None and tx.now < latest.expires:
+        return _hand_over(tx, call, latest)
     if call.caller.approval is not None:
         return Refused(Error("denied", "The approval of this call no longer stands, so it did not run."))
-    turn = tx.run(call.session.id).turn
-    if latest is not None and latest.status == "denied" and latest.reported_in_turn in (None, turn):
+    if latest is not None and latest.status == "denied" and latest.reported_in_turn in (None, run.turn):
         return _denial(tx, call, latest)
     after_denial = latest is not None and latest.is_denial
     if ruled.then == "allow" and not repeats and not after_denial:
         return None
-    return _open(tx, call, [ruled.why] if ruled.then == "ask" else [], repeats, after_denial=after_denial)
+    return _open(tx, call, ruled, "", repeats, after_denial=after_denial)
 
 
 def ask(call: Identified, item: ItemRecord) -> Steps[Refused | None]:
     """Put a waiting item to the `approve` hook. None means that the call should look again."""
     if call.policy.approve is None:
-        return _waiting(item)
+        return waiting(item)
     answer = yield from consult(call, call.policy.approve, item.public())
     decision = Decision(answer) if isinstance(answer, bool) else answer if isinstance(answer, Decision) else None
     if decision is None and answer is not None:
@@ -63,7 +67,7 @@ def wording_shown(call: Identified) -> Steps[Arguments | None]:
 
     If they cannot be restored, the approval will not cover the new words, and is asked for again.
     """
-    item, fingerprint = (yield from in_call(call, "write", _latest_item)), call.identity.fingerprint
+    item, fingerprint = (yield from in_call(call, "write", latest_item)), call.identity.fingerprint
     if item is None or item.status not in OPEN_APPROVAL:
         return None
     if all(item.fingerprint.get(name) == fingerprint.get(name) for name in call.identity.ignored):
@@ -78,21 +82,39 @@ def give_back(tx: Tx, claimed: Claimed, effect: EffectRecord) -> None:
     effect.reported = True
     tx.save_effect(effect)
     if history.may_be_half_done(effect):
-        _open(tx, claimed.call, [], (effect.id,))
+        _open(tx, claimed.call, Ruled("ask", item.why, approvals=item.approvals), "", (effect.id,))
     else:
-        item.effect_id, item.arguments = None, stored_arguments(claimed.call)
+        item.effect_id, item.arguments = None, stored_arguments(claimed.call.as_asked)
         items.set_status(tx, item, "approved", text="The service was away, so the call can be resumed again.")
+
+
+def ask_for_owed(tx: Tx, call: WriteCall, effect_id: str, ruled: Ruled) -> Refused:
+    """Ask for a write that turned out not to have happened, unless the model has since asked for it itself."""
+    past, latest, effect = history.recall(tx, call, None), latest_item(tx, call), tx.effect(effect_id)
+    is_owed = effect is not None and effect.is_owed and not (latest and latest.position > effect.position)
+    effects.write_off(tx, effect_id)
+    if effect is None or not is_owed or not isinstance(past, history.New):
+        return Refused(Error("denied", "Another call has taken the place of this one, so it did not run."))
+    since = " The run has made other changes since." * (tx.run(effect.run_id).writes > effect.mark[1])
+    return waiting(_open(tx, call, ruled, f"It was sent before, and did not happen.{since}", past.repeats))
+
+
+def keep_result(tx: Tx, item_id: str, stored: dict[str, Any]) -> None:
+    """A resumed call that is no write has no effect to replay, so its approval holds the result for the model."""
+    if (item := tx.item(item_id)) is not None and item.status == "used":
+        item.result = stored
+        tx.save_item(item)
 
 
 def withdraw(tx: Tx, call: Identified, why: str) -> None:
     """Void this call's own open approval."""
-    if (item := _latest_item(tx, call)) and item.status in OPEN_APPROVAL:
+    if (item := latest_item(tx, call)) and item.status in OPEN_APPROVAL:
         items.set_status(tx, item, "void", text=why)
 
 
-def _latest_item(tx: Tx, call: Identified) -> ItemRecord | None:
+def latest_item(tx: Tx, call: Identified) -> ItemRecord | None:
     """The latest approval asked for this call. One for the same key and other arguments is voided on the way."""
-    mine = []
+    mine, call = [], call.as_asked
     for item in {each.id: each for each in filing.approvals_near(tx, call)}.values():
         items.lapse(tx, item)
         if same(item.fingerprint, call.identity):
@@ -113,22 +135,31 @@ def _check_open(
         if call.caller.kind != "probe":
             items.set_status(tx, item, "void", text="The call no longer needs approval.")
         return None
-    if (change := _change(tx, call, item, repeats)) is None:
-        return item
-    items.set_status(tx, item, "replaced", text=change)
-    has_drifted, was_approved = item.preview_digest != _preview_digest(call), bool(item.expires)
+    change = _change(tx, call, ruled, item, repeats)
+    return item if change is None else _replace(tx, call, ruled, repeats, item, change)
+
+
+def _replace(
+    tx: Tx, call: Identified, ruled: Ruled, repeats: tuple[str, ...], item: ItemRecord, change: str
+) -> ItemRecord | Refused:
+    # A preview that follows an edit has not changed by itself.
+    has_drifted = item.preview_digest != _preview_digest(call) and item.edit == item.previewed_edit
+    was_approved = bool(item.expires)
     if has_drifted and item.drifted and was_approved:
+        items.set_status(tx, item, "replaced", text=change)
         return Refused(Error("precondition_failed", f"It was approved twice, and each time it then changed. {change}"))
-    reasons = [ruled.why, change] if ruled.then == "ask" else [change]
-    drifted = has_drifted and (item.drifted or was_approved)
-    return _open(tx, call, reasons, repeats, after_denial=item.after_denial, drifted=drifted)
+    item.replaced_by, drifted = new_id(), has_drifted and (item.drifted or was_approved)
+    items.set_status(tx, item, "replaced", text=change)
+    return _open(tx, call, ruled, change, repeats, id=item.replaced_by, after_denial=item.after_denial, drifted=drifted)
 
 
-def _change(tx: Tx, call: Identified, item: ItemRecord, repeats: tuple[str, ...]) -> str | None:
+def _change(tx: Tx, call: Identified, ruled: Ruled, item: ItemRecord, repeats: tuple[str, ...]) -> str | None:
     """Why an open item does not cover this call, if it does not."""
     if item.status == "approved" and tx.now >= item.expires:
         return "The earlier approval has expired."
-    if not same(item.fingerprint, call.identity, exactly=True):
+    if ruled.approvals > item.approvals:
+        return "It needs more people than it did when approval was asked for."
+    if not same(item.fingerprint, call.as_asked.identity, exactly=True):
         return f"{'An argument' if call.identity.ignored else 'A default'} has changed since approval was asked for."
     if item.preview_digest != _preview_digest(call):
         # The earlier preview is masked, so this one is too, or every secret would count as a change.
@@ -156,44 +187,54 @@ def _differences(before: Any, now: Any, path: str) -> Iterator[str]:
         yield f"{path or 'it'} from {brief(before, 60)} to {brief(now, 60)}"
 
 
-def _open(
-    tx: Tx,
-    call: Identified,
-    reasons: list[str],
-    repeats: tuple[str, ...],
-    *,
-    after_denial: bool = False,
-    drifted: bool = False,
-) -> ItemRecord:
-    run_id, tool, key_slot = call.session.id, call.spec.name, call.identity.key_slot
-    if repeats or after_denial:
-        why = _why_a_repeat(tx, tool, repeats) if repeats else "The same call was denied before."
-        reasons.append(f"{why} {_NEEDS_NAME}")
-    earlier = [] if key_slot else tx.memo(run_id, memos.open_approvals(tool)) or []
-    still_open = [each.id for each in map(tx.item, earlier) if each and each.status in OPEN_APPROVAL]
-    if still_open:
-        reasons.append(f"An earlier {tool} call with other arguments still waits ({still_open[-1]}).")
-    stored = stored_arguments(call)
+def _open(tx: Tx, call: Identified, ruled: Ruled, change: str, repeats: tuple[str, ...], **fields: Any) -> ItemRecord:
+    """`change` says why it is asked about again, if it is. `fields` are the item's."""
+    asked, edit, run_id, tool = call.as_asked, call.edit, call.session.id, call.spec.name
+    key_slot, why = asked.identity.key_slot, ruled.why if ruled.then == "ask" else ""
+    reasons = [why, edit.note if edit else "", change]
+    if repeats or fields.get("after_denial"):
+        again = _why_a_repeat(tx, tool, repeats) if repeats else "The same call was denied before."
+        reasons.append(f"{again} {_NEEDS_NAME}")
+    stored = stored_arguments(asked)
     item = ItemRecord(
         run_id,
         "approval",
-        " ".join(filter(None, [*reasons, call.quote.gap])),
+        "",
         tool,
-        stored["validated"],
+        (stored_arguments(call) if edit else stored)["validated"],
         freeze_returned(call.quote.preview, call.secrets),
-        slot=key_slot or filing.own_slot(tx, call),
-        fingerprint=call.identity.fingerprint,
+        slot=key_slot or filing.own_slot(tx, asked),
+        fingerprint=asked.identity.fingerprint,
         arguments=stored,
         call_id=call.caller.call_id,
         preview_digest=_preview_digest(call),
-        drifted=drifted,
         ttl=call.policy.approval_ttl,
         lapses=tx.now + call.policy.request_ttl,
         repeats=list(repeats),
-        after_denial=after_denial,
+        approvals=ruled.approvals,
+        why=why,
+        fixed=_fixed_arguments(call),
+        **fields,
     )
-    tx.remember(run_id, {memos.open_approvals(tool): [*still_open[-8:], item.id]})
-    return items.open_item(tx, item, call=call.ref)
+    if edit is not None:
+        item.edit, item.previewed_edit, item.edited_by = edit.changes, edit.changes, edit.by
+    item.reason = " ".join(filter(None, [*reasons, _others_that_wait(tx, item, key_slot), call.quote.gap]))
+    is_for_hook = call.policy.approve is not None and call.caller.effect is None
+    return items.open_item(tx, item, announce_within=call.policy.lease if is_for_hook else 0, call=call.ref)
+
+
+def _fixed_arguments(call: Identified) -> list[list[str]]:
+    parameters, write = call.spec.parameters, call.spec.write
+    return [parameters.path_of(name) for name in dict.fromkeys([*(write.key if write else ()), *parameters.injected])]
+
+
+def _others_that_wait(tx: Tx, item: ItemRecord, key_slot: str | None) -> str:
+    """Without a key, an earlier call may be this one in other words."""
+    name = memos.open_approvals(item.tool or "")
+    earlier = [] if key_slot else tx.memo(item.run_id, name) or []
+    others = [each.id for each in map(tx.item, earlier) if each and each.status in OPEN_APPROVAL]
+    tx.remember(item.run_id, {name: [*others[-8:], item.id]})
+    return f"An earlier {item.tool} call with other arguments still waits ({others[-1]})." if others else ""
 
 
 def _why_a_repeat(tx: Tx, tool: str, repeats: tuple[str, ...]) -> str:
@@ -211,26 +252,52 @@ def _record_decision(tx: Tx, call: Identified, item_id: str, decision: Decision 
             return None  # It was withdrawn because a twin has made the effect.
         return Refused(Error("denied", "The request for approval was withdrawn, so the call did not run."))
     if item.status == "waiting" and decision is not None and decision.counts(needs_name=item.needs_name):
-        reason = decision.reason and str(decision.reason)
-        items.set_status(tx, item, "approved" if decision.approved else "denied", by=decision.by, text=reason)
+        item = _apply(tx, call, item, decision)
     if item.status == "denied":
         return _denial(tx, call, item)
-    return _waiting(item) if item.status == "waiting" else None
+    if item.status != "waiting":
+        return None
+    if not item.is_watched:  # It was left to the hook until now.
+        notices.begin(tx, item)
+        tx.save_item(item)
+    return waiting(item)
 
 
-def _waiting(item: ItemRecord) -> Refused:
+def _apply(tx: Tx, call: Identified, item: ItemRecord, decision: Decision) -> ItemRecord:
+    reason = decision.reason and str(decision.reason)
+    if not decision.approved:
+        items.set_status(tx, item, "denied", by=decision.by, text=reason)
+        return item
+    try:
+        return decisions.say_yes(tx, item, decision.by, decision.args or {}, reason)
+    except UsageError as problem:
+        fields = {"item": item.id, "status": "undecided", "text": f"The hook's yes does not count. {problem}"}
+        tx.emit(item.run_id, "approval", item.tool, {"call": call.ref} | fields)
+        return item
+
+
+def _hand_over(tx: Tx, call: Identified, item: ItemRecord) -> Refused:
+    result = results.load(item.result, call.spec.returns)
+    if call.caller.kind in ("code", "model"):
+        item.result = None
+        tx.save_item(item)
+    return Refused(changed(result, replayed=True) if isinstance(result, Found) else result, counts=False)
+
+
+def waiting(item: ItemRecord) -> Refused:
     advice = (
         "Tell the user that it waits for approval. Once it is approved, make the same call with the same arguments."
     )
     advice = f"Unless the user wants it done a second time, leave it. If they do: {advice}" if item.repeats else advice
     preview = "" if item.preview is None else f" Preview: {brief(thaw(item.preview), 1000)}"
     recovery = Recovery(tier="ask_human", advice=advice, inbox_id=item.id)
-    return Refused(Error("approval_required", f"It has not run. {item.reason}{preview}", recovery=recovery))
+    so_far = f" So far {', '.join(item.approved_by)} said yes." if item.approved_by else ""
+    return Refused(Error("approval_required", f"It has not run. {item.reason}{so_far}{preview}", recovery=recovery))
 
 
 def _denial(tx: Tx, call: Identified, item: ItemRecord) -> Refused:
     if item.reported_in_turn is None and call.caller.kind != "probe":
         item.reported_in_turn = tx.run(item.run_id).turn
         tx.save_item(item)
-    who, why = f" by {item.by}" if item.by else "", f" The reason: {item.answer}" if item.answer else ""
-    return Refused(Error("denied", f"This call was denied{who} and did not run.{why}"))
+        tx.run(item.run_id).news.pop(item.id, None)
+    return Refused(Error("denied", f"This call {items.did_not_run(item)}"))

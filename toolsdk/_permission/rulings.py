@@ -19,6 +19,8 @@ _VERBS = {"allow": "allows", "ask": "asks for approval of", "deny": "denies"}
 class Ruled(NamedTuple):
     then: Ruling
     why: str
+    rule: str | None = None
+    approvals: int = 1
 
 
 def apply_rules(call: RunCall) -> Steps[Ruled]:
@@ -30,7 +32,7 @@ def apply_rules(call: RunCall) -> Steps[Ruled]:
         outcome = {"decision": ruled.then, "why": ruled.why} if ruled else {"decision": None}
         call.note("rule", rule=rule.name, args=call.shown, **outcome)
     if matches:
-        return max(matches, key=lambda ruled: _STRICTNESS.index(ruled.then))
+        return max(matches, key=lambda ruled: (_STRICTNESS.index(ruled.then), ruled.approvals))
     write = call.spec.write
     if write is not None and write.asks:
         return Ruled("ask", f"{call.spec.name} is {write.label.replace('_', '-')}, so it needs approval.")
@@ -57,4 +59,6 @@ def _ruling(call: RunCall, rule: Rule, answer: Any) -> Ruled | None:
     if is_match and rule.then == "allow" and answer is not True:
         call.log("The rule %r gave a %s, and only True allows a call", rule.name, type(answer).__name__)
         return None
-    return Ruled(rule.then, f"The rule {rule.name!r} {_VERBS[rule.then]} this call.") if is_match else None
+    by_many = f" by {rule.approvals} people" if rule.approvals > 1 else ""
+    why = f"The rule {rule.name!r} {_VERBS[rule.then]} this call{by_many}."
+    return Ruled(rule.then, why, rule.name, rule.approvals) if is_match else None

@@ -18,12 +18,13 @@ from toolsdk._attempts.invoke import Invoke
 from toolsdk._box.run import Run
 from toolsdk._call.calls import SCOPE, Scope
 from toolsdk._call.run_calls import RunCall
-from toolsdk._call.session import in_run
+from toolsdk._call.session import in_run, tenant_of
 from toolsdk._checks import is_async, require, require_hook
 from toolsdk._data.plain import brief, shorten
 from toolsdk._drivers.steps import Steps, adrive, drive
 from toolsdk._engine import questions
 from toolsdk._engine.entries import perform
+from toolsdk._engine.opening import open_call
 from toolsdk._engine.rollback import roll_back
 from toolsdk._planning.journal import Journal, Overtaken, thawed
 from toolsdk._planning.plans import Outcome, Planner, Situation, Step
@@ -68,6 +69,7 @@ class _Driver:
         self.journal = Journal(self.session, goal)
 
     def go(self) -> Steps[Outcome]:
+        yield from tenant_of(self.session)
         yield from in_run(self.session, self.journal.load, "write")
         halt = None
         try:
@@ -125,7 +127,7 @@ class _Driver:
             given = resolve(step.arguments, self.journal.value_of)
         except LookupError as problem:
             return self._observe(Error("invalid_arguments", str(problem), recovery=_BAD_REFERENCE))
-        call = self.run._model_call(step.tool, given, self.journal.call_id)
+        call = open_call(self.run._model_call(step.tool, given, self.journal.call_id), self.session)
         is_declared = call.spec.effect is not None
         if not is_declared:  # The ledger holds no claim for it, so only this mark can show that a crash cut it short.
             if at.started:
@@ -145,6 +147,8 @@ class _Driver:
         if item_id := error.recovery.inbox_id:
             item = yield from in_run(self.session, lambda tx: tx.item(item_id), "read")
             return item is not None and item.kind != "question"
+        if error.code == "stopped":  # A stopped run has a question, so this is a halt.
+            return True
         not_now = error.code in ("rate_limited", "in_progress") and error.recovery.tier == "retry_step"
         return not_now and is_declared and not error.maybe_applied
 

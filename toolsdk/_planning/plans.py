@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn, Protocol, final
 
 from toolsdk._checks import require
-from toolsdk._engine.rollback import EffectInfo
+from toolsdk._engine.audit import EffectInfo
 from toolsdk._ledger.records import InboxItem
 from toolsdk._results.variants import Result
 

@@ -13,16 +13,16 @@ from toolsdk._data.plain import plain
 from toolsdk._declare.side_effects import Write
 from toolsdk._drivers.steps import Steps
 from toolsdk._errors import LedgerError
-from toolsdk._ledger import effects, memos, processes
-from toolsdk._ledger.records import EffectRecord, new_id
+from toolsdk._ledger import effects, halts, memos, processes
+from toolsdk._ledger.records import EffectRecord, ItemRecord, new_id
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING, Move, State
 from toolsdk._ledger.transaction import Tx
 from toolsdk._writes import filing
 from toolsdk._writes.history import New, note_delivery
 
 
-def claim_new(tx: Tx, call: WriteCall, past: New, grounds: dict[str, Any]) -> Claim:
-    """`grounds` says, for the trace, on whose word it runs."""
+def claim_new(tx: Tx, call: WriteCall, past: New, approval: ItemRecord | None, rule: str | None, why: str) -> Claim:
+    """It runs on an `approval`, or else because the `rule` allows it. `why` says so, for the trace."""
     identity, quote, slot = call.identity, call.quote, filing.own_slot(tx, call)
     if identity.key_slot is not None:
         tx.remember(call.session.id, {memos.keyed_effect(slot): past.key})
@@ -43,7 +43,12 @@ def claim_new(tx: Tx, call: WriteCall, past: New, grounds: dict[str, Any]) -> Cl
         declines=past.failed.declines if past.failed else 0,
         credentials=identity.credentials,
         needs_secrets=_needs_secrets(call.write),
+        tenant=tx.run(call.session.id).tenant,
+        approved_by=approval.approved_by if approval else [],
+        rule=rule,
     )
+    _note_edit(tx, call, effect, past.failed)
+    grounds = {"approval": approval.id, "by": ", ".join(approval.approved_by) or None} if approval else {"allowed": why}
     preview = {} if quote.preview is None else {"preview": plain(quote.preview)}
     return take(tx, call, effect, "claim", args=call.shown, **grounds, **preview)
 
@@ -65,9 +70,10 @@ def take(tx: Tx, call: WriteCall, effect: EffectRecord, how: Move, **details: An
 
 
 def confirm(call: RunCall, claim: Claim) -> Steps[bool]:
-    """Whether the claim may still be used. During a pause it may have been given to another, or rolled back."""
+    """Whether the claim may still be used. In a pause it may have been given to another, rolled back or halted."""
 
     def is_held(tx: Tx) -> bool:
+        halts.ask_ahead(tx)
         effect = tx.effect(claim.effect_id)
         if effect is None or effect.claim != claim.token or claim.token not in effect.bodies:
             return False
@@ -76,12 +82,23 @@ def confirm(call: RunCall, claim: Claim) -> Steps[bool]:
             effect.process = ""
             tx.run(effect.run_id).moves += 1
         tx.save_effect(effect)
-        return effect.state in (*CLAIMED, *DOUBTFUL) and not effect.called_off
+        is_halted = call.role != "undo" and halts.on(effect.tool, halts.standing(tx))
+        return effect.state in (*CLAIMED, *DOUBTFUL) and not (effect.called_off or is_halted)
 
     try:
         return not call.progress.crashed and (yield from in_run(call.session, is_held, "write"))
     except LedgerError:
         return False
+
+
+def _note_edit(tx: Tx, call: WriteCall, effect: EffectRecord, failed: EffectRecord | None) -> None:
+    """In its run, an edited effect is also filed under the call that the model had made."""
+    if call.edit is not None:
+        effect.asked_as, effect.edit_note = call.edit.original.identity.fingerprint, call.edit.note
+        name = memos.edited_effects(filing.own_slot(tx, call.edit.original))
+        tx.remember(effect.run_id, {name: [*(tx.memo(effect.run_id, name) or []), effect.id]})
+    elif failed is not None and failed.run_id == effect.run_id:
+        effect.asked_as, effect.edit_note = failed.asked_as, failed.edit_note
 
 
 def _needs_secrets(write: Write) -> list[State]:

@@ -47,7 +47,7 @@ def slots_of_arguments(tx: Tx, call: Identified) -> dict[str, list[str]]:
 def effects_near(tx: Tx, call: Identified, slots: dict[str, list[str]]) -> list[EffectRecord]:
     """The effects that have this call's key, and those in its `slots` that may have its arguments."""
     identity = call.identity
-    table = _Table("effects", tx.effects_in_slots, tx.effect)
+    table = _Table("effects", partial(tx.effects_in_slots, tx.run(call.session.id).tenant), tx.effect)
     found = _records(tx, call, table, [*identity.key_slots, *identity.blank_slots], slots)
     return [each for each in found if each.slot not in identity.blank_slots or each.run_id == call.session.id]
 

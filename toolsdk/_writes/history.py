@@ -73,11 +73,13 @@ def recall(tx: Tx, call: WriteCall, before: Past | None) -> Past:
         return before
     related = _related(tx, call)
     for effect in related.same_key:
-        if effect.state in STANDING and _is_anothers(effect, call):
+        if effect.state in STANDING and (effect.tenant != run.tenant or _is_anothers(effect, call)):
             return Earlier("conflict", effect)
     seen = before.seen if before else next((each.id for each in related.identical if each.state == "done"), None)
     if (past := decide(call.write, run, related, seen, tx.now)) is None:
         return _new(call, run, related, seen)
+    if past.effect.edit_note and past.effect.run_id == run.id and stands_for(past.effect, call):
+        call.progress.edit_note = past.effect.edit_note
     unsettled = None if past.effect.bodies else effects.seconds_to_settle(tx, past.effect)
     return past._replace(seen=seen, unsettled=unsettled, at=tx.now)
 
@@ -100,6 +102,12 @@ def decide(write: Write, run: RunRecord, related: Related, seen: str | None, now
     return next((Earlier("wait", each) for each in running), None)
 
 
+def stands_for(effect: EffectRecord, call: WriteCall) -> bool:
+    """Whether the call asks for this effect, or in the same run for the one that an approver changed into it."""
+    asked_as = effect.asked_as if effect.run_id == call.session.id else None
+    return same(effect.fingerprint, call.identity) or (asked_as is not None and same(asked_as, call.identity))
+
+
 def may_be_half_done(effect: EffectRecord) -> bool:
     """Its requests were refused, but nobody has said that the body did nothing else, or that it may run twice."""
     return effect.state == "failed" and effect.unproven and not effect.may_resend
@@ -112,11 +120,13 @@ def answer(tx: Tx, call: WriteCall, past: Earlier) -> Refused | Replayed:
         return _replay(tx, call, past)
     if past.verdict == "unknown":
         return Refused(outcome_unknown(effect))
-    is_same = same(effect.fingerprint, call.identity)
+    is_same = stands_for(effect, call)
     if past.verdict == "conflict":
         state = "has happened" if effect.state == "done" else "may or may not have happened"
-        key, other = ", ".join(call.write.key), "credentials" if is_same else "arguments"
-        message = f"Another {tool} call with the same {key} and other {other} {state}. This did not run."
+        key, other = ", ".join(call.write.key), "other credentials" if is_same else "other arguments"
+        if effect.tenant != tx.run(call.session.id).tenant:
+            other = "a tenant" if effect.tenant else "no tenant"
+        message = f"Another {tool} call with the same {key} and {other} {state}. This did not run."
         return Refused(Error("conflict", message))
     if is_same and not effect.awaited:
         effect.awaited = True
@@ -168,7 +178,7 @@ def _related(tx: Tx, call: WriteCall) -> Related:
             effects.note_deaths(tx, effect)
         effects.lapse(tx, effect)
     filed = sorted(map(loaded.__getitem__, {each.id for each in filed}), key=lambda each: -each.position)
-    identical = [each for each in filed if same(each.fingerprint, identity)]
+    identical = [each for each in filed if stands_for(each, call)]
     same_key = [each for each in filed if each.slot in identity.key_slots]
     return Related(delivered, identical, same_key, [loaded[each.id] for each in siblings])
 
@@ -177,15 +187,17 @@ def _filed(tx: Tx, call: WriteCall) -> tuple[list[EffectRecord], EffectRecord | 
     """The effects that are filed near this call, and the one that it has been delivered as before."""
     run, slots, caller = tx.run(call.session.id), filing.slots_of_arguments(tx, call), call.caller
     delivery = memos.delivery(caller.call_id) if caller.call_id else ""
-    found = tx.memos(run.id, filter(None, [delivery, *map(memos.keyed_effect, slots)]))
+    edited = [memos.edited_effects(slot) for slot in slots]
+    found = tx.memos(run.id, filter(None, [delivery, *map(memos.keyed_effect, slots), *edited]))
     effect_id, turn = found.pop(delivery, (None, None))
+    elsewhere = [each for name in edited for each in found.pop(name, [])] + list(found.values())
     if caller.approval is not None:  # Another process may have resumed the same approval.
         item = tx.item(caller.approval.id)
         effect_id, turn = item and item.effect_id, run.turn
-    rekeyed = [effect for effect in map(tx.effect, found.values()) if effect and effect.run_id == run.id]
+    rekeyed = [effect for effect in map(tx.effect, elsewhere) if effect and effect.run_id == run.id]
     filed = filing.effects_near(tx, call, slots) + rekeyed
     delivered = tx.effect(effect_id) if effect_id and turn == run.turn else None
-    is_same = delivered and delivered.tool == call.spec.name and same(delivered.fingerprint, call.identity)
+    is_same = delivered and delivered.tool == call.spec.name and stands_for(delivered, call)
     return filed, delivered if is_same else None
 
 
