@@ -14,12 +14,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 from pydantic import BaseModel
 
-from tests.durability.shop import NO_LOOPS, sql
-from toolsdk import DryRunnable, Empty, Error, Found, LedgerError, Policy, Toolbox, UsageError, current_call, tool
+from tests.durability.shop import NO_LOOPS, TABLES, sql
+from toolsdk import DryRunnable, Empty, Error, Found, LedgerError, Policy, Rule, Toolbox, UsageError, current_call, tool
 from toolsdk._call import binding, keys
 from toolsdk._engine import undoing
-from toolsdk._ledger import prune
-from toolsdk._permission import approval
+from toolsdk._ledger import decisions, halts, items, prune
+from toolsdk._ledger.transaction import Tx
+from toolsdk._permission import approval, edits
 from toolsdk._testing.faults import FAULTS, strike
 from toolsdk._writes import history
 from toolsdk.testing import Crash, FakeClock
@@ -30,6 +31,8 @@ REFUSALS = {"throttle_notice": 429, "refuse_notice": 404}
 """The body does a first step, and then its next request is refused."""
 runs = st.sampled_from(["a", "a", "a", "b"])
 faults = st.sampled_from([None, None, None, "refuse", "land_late", "cancel", *REFUSALS, *FAULTS])
+tenants = st.sampled_from([None, "acme", "acme", "globex"])
+signers = st.sampled_from([("manager",), ("finance",), ("manager", "Manager"), ("manager", "finance")])
 service = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(int(request.url.path[1:]))))
 
 
@@ -56,6 +59,9 @@ class World:
         self.yeses, self.purchases, self.repeats = {}, {}, set()
         self.charges, self.refunds, self.on_the_way = Counter(), Counter(), []
         self.half_done, self.receipts, self.pruned, self.violations = set(), set(), set(), []
+        self.tenants, self.is_halted = {}, False
+        self.asked_as = {}
+        """For a purchase that an approver has edited, the one that the caller had asked for."""
 
     def purchase(self, run, order, memo):
         """As a key, an order is the same order however its number is written."""
@@ -63,6 +69,8 @@ class World:
 
     def admit(self, reference, purchase):
         yes = self.yeses.pop(purchase, None)
+        if self.is_halted:
+            self.violations.append(f"sent during a halt: {purchase}")
         if yes is not None and self.clock.now() < yes.expires:
             self.repeats |= {reference} if yes.to_a_repeat and not self.keyed else set()
         elif not (self.dedupes and self.purchases.get(reference) == purchase):
@@ -78,8 +86,8 @@ class World:
     def charge(self, reference):
         if self.dedupes and self.charges[reference]:
             return
-        standing = [self._identity(each) for each in self.charges - self.refunds]
-        if self.charges[reference] or (self._identity(reference) in standing and reference not in self.repeats):
+        is_made = any(self._is_made_by(each, reference) for each in self.charges - self.refunds)
+        if self.charges[reference] or (is_made and reference not in self.repeats):
             self.violations.append(f"charged twice: {self.purchases[reference]}")
         self.charges[reference] += 1
 
@@ -95,13 +103,20 @@ class World:
             self.charge(self.on_the_way.pop(0)[1])
 
     def _request(self, purchase):
-        return purchase[1:] if self.keyed else purchase
+        return (self.tenants.get(purchase.run), *purchase[1:]) if self.keyed else purchase
 
-    def _identity(self, reference):
-        return self.purchases[reference].order if self.keyed else self.purchases[reference]
+    def _is_made_by(self, earlier, reference):
+        """An order with no tenant may be any tenant's."""
+        made, asked = self.purchases[earlier], self.purchases[reference]
+        if not self.keyed:
+            return asked in (made, self.asked_as.get(made))
+        tenants = {self.tenants.get(made.run), self.tenants.get(asked.run)}
+        return made.order == asked.order and len(tenants - {None}) <= 1
 
 
 class Shop(RuleBasedStateMachine):
+    people = 1
+
     def __init__(self, ledger):
         super().__init__()
         self.ledger, self.clock, self.box = ledger, FakeClock(), None
@@ -113,7 +128,8 @@ class Shop(RuleBasedStateMachine):
         self.world = World(self.clock, keyed, idempotent)
         options = {"key": "order" if keyed else (), "verify": self._verify if verify else None}
         effect = DryRunnable(lambda call: "5 EUR", undo=self._undo, idempotent=idempotent, **options)
-        policy = Policy(approve=self._yes if always_yes else None, observers=[self._observe], **NO_LOOPS)
+        rules = [Rule("large", when=lambda call: self.people > 1, then="ask", approvals=2)]
+        policy = Policy(approve=self._yes if always_yes else None, rules=rules, observers=[self._observe], **NO_LOOPS)
         pay = tool(self._pay, name="pay", effect=effect)
         self.box = Toolbox([pay], policy=policy, ledger=self.ledger, clock=self.clock)
 
@@ -121,7 +137,7 @@ class Shop(RuleBasedStateMachine):
         if self.box is not None:
             self.box.close()
         if self.box is not None and self.ledger != ":memory:":
-            for table in ("runs", "events", "memos", "effects", "inbox"):
+            for table in (*TABLES, "halts"):
                 sql(self.ledger, f"DELETE FROM toolsdk_{table}")
 
     @invariant()
@@ -266,7 +282,8 @@ class Shop(RuleBasedStateMachine):
             self.on_event()
 
     def _yes(self, item):
-        self.world.yeses[self._shown(item)] = Yes(self.clock.now() + DAY, to_a_repeat=False)
+        if self.people == 1:
+            self.world.yeses[self._shown(item)] = Yes(self.clock.now() + DAY, to_a_repeat=False)
         self.memo.text += " and more" * self.is_shopping
         return True
 
@@ -311,14 +328,107 @@ class Shop(RuleBasedStateMachine):
         return Found(call.key) if self.world.charges[call.key] else Empty("no such charge", {})
 
 
-def explore(ledger, histories, **options):
+class Team(Shop):
+    """The same shop with its people: they edit, approve in twos, revoke, halt and forget, for several tenants."""
+
+    @initialize(people=st.sampled_from([1, 2]), a=tenants, b=tenants)
+    def hire(self, people, a, b):
+        self.people, self.tenants = people, {"a": a, "b": b}
+        self.signed, self.given, self.edits = {}, [], itertools.count()
+
+    @invariant()
+    def runs_keep_their_tenants(self):
+        if not self.world.tenants:
+            self.world.tenants = {run: self.box.run(run, tenant=name).tenant for run, name in self.tenants.items()}
+        assert {run: self.box.run(run).tenant for run in "ab"} == self.tenants
+
+    @rule(which=st.integers(0, 3), approved=st.sampled_from([True, True, False]), by=signers)
+    def decide(self, which, approved, by=("manager", "finance")):
+        if (item := self._pick("approval", which)) and not approved:
+            self.box.inbox.deny(item.id, by="manager")
+            self.world.yeses.pop(self._shown(item), None)
+        for name in by if item and approved else ():
+            self._sign(item.id, name)
+
+    @rule(by=signers, is_valid=st.sampled_from([True, True, True, False]), fault=faults, then=st.integers(0, 3))
+    def edit(self, by, is_valid, fault, then):
+        self._ask_for_something()
+        if item := self._pick("approval", -1):
+            text = f"edit {next(self.edits)}"
+            self.box.inbox.approve(item.id, by=by[0], args={"memo": {"text": text if is_valid else [text]}})
+            edited = self.box.inbox.get(self.box.inbox.get(item.id).replaced_by or item.id)
+            self.world.asked_as[self._shown(edited)] = self.world.asked_as.get(self._shown(item), self._shown(item))
+            self._count(edited, by[0])
+            for name in by[1:]:
+                self._sign(edited.id, name)
+        if then > 1:
+            self.resume_all(fault)
+        for _ in range(then % 2 * 2):
+            self.call_again(fault, 0, approve=True)
+
+    @rule(is_fresh=st.booleans(), fault=faults)
+    def revoke(self, is_fresh, fault):
+        if is_fresh:
+            self._ask_for_something()
+            self.decide(-1, approved=True)
+        for item in self.given[-1:]:
+            with contextlib.suppress(UsageError):  # It is too late.
+                self.box.inbox.revoke(item.id, by="legal")
+                self.world.yeses.pop(self._shown(item), None)
+        self.resume_all(fault)
+
+    @rule(fault=faults)
+    def resume_all(self, fault):
+        with self._meeting([fault]):
+            self.box.resume()
+
+    @rule(tool=st.sampled_from([None, "pay"]), fault=faults, approve=st.booleans())
+    def halt_for_a_while(self, tool, fault, approve):
+        self.box.halt(by="security", tool=tool)
+        self.world.is_halted = True
+        self.call_again(fault, 0, approve)
+        self.resume_all(fault)
+        self.box.release(by="security", tool=tool)
+        self.world.is_halted = False
+
+    @rule(run=runs, by_tenant=st.booleans())
+    def forget(self, run, by_tenant):
+        chosen = {"tenant": self.tenants[run]} if by_tenant and self.tenants[run] else {"run": run}
+        with contextlib.suppress(UsageError):  # A write is running or unknown.
+            gone = self.box.forget(**chosen)
+            self.world.pruned |= {reference for run, reference in self.world.receipts if run in gone}
+            self.world.yeses = {each: yes for each, yes in self.world.yeses.items() if each.run not in gone}
+
+    def _ask_for_something(self):
+        if not self._pick("approval", -1):
+            self.last = ("a", f"o{next(self.edits) + 3}", "", None)
+            self._call(*self.last, [])
+
+    def _sign(self, item_id, name):
+        with contextlib.suppress(UsageError):  # They have signed already, or it needs nobody else.
+            self.box.inbox.approve(item_id, by=name)
+            self._count(self.box.inbox.get(item_id), name)
+
+    def _count(self, item, name):
+        names = self.signed.setdefault((item.id, self._shown(item)), set())
+        names.add(name.lower())
+        self.given.append(item)
+        if len(names) >= self.people:
+            self.world.yeses[self._shown(item)] = Yes(self.clock.now() + DAY, item.repeat)
+
+    def _shown(self, item):
+        return self.world.purchase(item.run_id, item.args["order"], str(item.args["memo"]["text"]))
+
+
+def explore(ledger, histories, machine=Shop, **options):
     run_state_machine_as_test(
-        lambda: Shop(ledger), settings=settings(max_examples=histories, stateful_step_count=40, **options)
+        lambda: machine(ledger), settings=settings(max_examples=histories, stateful_step_count=40, **options)
     )
 
 
-def test_no_history_runs_an_effect_twice_or_unapproved(ledger):
-    explore(ledger, int(os.environ.get("HISTORIES", 10 if "://" in ledger else 60)))
+@pytest.mark.parametrize("machine", [Shop, Team])
+def test_no_history_runs_an_effect_twice_or_unapproved(ledger, machine):
+    explore(ledger, int(os.environ.get("HISTORIES", 10 if "://" in ledger else 60)), machine)
 
 
 def nothing(*_, **__):
@@ -359,3 +469,40 @@ def test_the_model_notices_the_removal_of(monkeypatch, owner, safeguard, stand_i
     monkeypatch.setattr(owner, safeguard, stand_in)
     with pytest.raises(AssertionError, match=violation):
         explore(":memory:", 2000, phases=[Phase.generate], report_multiple_bugs=False)
+
+
+def unless_revoked(tx, item, status, set_status=items.set_status, **details):
+    if (item.status, status) != ("approved", "denied"):
+        set_status(tx, item, status, **details)
+
+
+def all_of_it(run_id, tx, erase=prune._erase):
+    erase(run_id, tx)
+    tx.write("DELETE FROM toolsdk_effects WHERE run_id = ?", (run_id,))
+
+
+def by_its_arguments(effect, call):
+    return history.same(effect.fingerprint, call.identity)
+
+
+def own_only(tx, tenant, limits, after=-1, find=Tx.effects_in_slots):
+    return [effect for effect in find(tx, tenant, limits, after) if effect.tenant == tenant]
+
+
+@pytest.mark.parametrize(
+    ("owner", "safeguard", "stand_in", "violation"),
+    [
+        (edits, "is_outdated", nothing, "unapproved"),
+        (history, "stands_for", by_its_arguments, "charged twice"),
+        (decisions, "_person", str, "unapproved"),
+        (items, "set_status", unless_revoked, "unapproved"),
+        (halts, "on", nothing, "during a halt"),
+        (Tx, "effects_in_slots", own_only, "charged twice"),
+        (prune, "_erase", all_of_it, "charged twice"),
+    ],
+    ids=["an edit", "the original of an edit", "two people", "a revocation", "a halt", "tenants", "what forget keeps"],
+)
+def test_the_teams_model_notices_the_neglect_of(monkeypatch, owner, safeguard, stand_in, violation):
+    monkeypatch.setattr(owner, safeguard, stand_in)
+    with pytest.raises(AssertionError, match=violation):
+        explore(":memory:", 2000, Team, phases=[Phase.generate], report_multiple_bugs=False)

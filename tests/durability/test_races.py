@@ -37,6 +37,35 @@ def use_approvals(number, start, ledger, bank):
     return endings
 
 
+def resume_all(number, start, ledger, bank):
+    told = []
+    policy = Policy(notify=lambda item: told.append((item.run_id, item.status)))
+    box = Toolbox([payment(bank, verify=True, settle=0)], policy=policy, ledger=ledger)
+    start()
+    results = box.resume()
+    box.close()
+    return [*map(ending, results)], told
+
+
+def test_8_processes_resume_one_ledger(ledger, bank):
+    """Half of the approvals are edited, one write has lost its reply, and every notice is still to be sent."""
+    box = Toolbox([payment(bank)], policy=Policy(notify=lambda item: 1 / 0), ledger=ledger)
+    for number, order in enumerate(ORDERS):
+        box.run(order).call("pay", {"order": order})
+        box.inbox.approve(waiting(box, "approval").id, by="manager", args={"memo": "edited" * (number % 2)})
+    box.close()
+    lost = Toolbox([payment(bank.dropping())], policy=Policy(approve=yes), ledger=ledger)
+    assert ending(lost.run("lost").call("pay", {"order": "lost"})) == "outcome_unknown"
+
+    answers = race(resume_all, ledger, bank)
+    endings = Counter(each for results, _ in answers for each in results)
+    assert endings["ran"] == len(ORDERS) and endings.keys() <= {"ran", "replayed", "in_progress"}
+    assert bank.charges() == dict.fromkeys([*ORDERS, "lost"], 1) and box.inbox.pending() == []
+    notices = Counter(each for _, told in answers for each in told if each[0] != "lost")
+    assert notices == {(order, status): 1 for order in ORDERS for status in ("waiting", "approved")}
+    assert [box.run(order).catch_up().count("found") for order in [*ORDERS, "lost"]] == [1] * 9
+
+
 def test_8_processes_race_on_one_approval(ledger, bank):
     box = Toolbox([payment(bank)], ledger=ledger)
     for order in ORDERS:

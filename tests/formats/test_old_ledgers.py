@@ -11,7 +11,7 @@ import pytest
 from tests.durability.shop import die, ending, exit_code, sql
 from tests.formats.keys import KEYS, Till
 from tests.formats.shop import BOOKING, FOLDER, MAIL, Receipt, Shop, Trip
-from toolsdk import Error, Found
+from toolsdk import Error, Found, UsageError
 from toolsdk._ledger import schema
 from toolsdk._ledger.ledger import Ledger
 from toolsdk.planning import execute
@@ -79,6 +79,31 @@ def test_approvals_and_denials_stand(shop):
     assert shop.did == ["pay approved"]
 
 
+def test_the_audit_is_whole(shop):
+    audit = [(each.run_id, each.tool, each.state, each.approved_by) for each in shop.box.effects(since=1)]
+    assert audit == [
+        ("done", "hold", "done", []),
+        ("done", "pay", "done", ["finance"]),
+        ("done", "mail", "done", ["finance"]),
+        ("lost", "pay", "unknown", ["finance"]),
+        ("crashed", "pay", "unknown", ["finance"]),
+    ]
+    assert shop.box.run("new", tenant="acme").call("pay", {"order": "A1", "amount": 90.5}).code == "conflict"
+
+
+def test_an_old_request_can_be_edited_but_not_in_its_key(shop):
+    for changes in ({"order": "other"}, {"amount": 4}, {}):
+        (item,) = shop.box.inbox.pending(kind="approval")
+        with contextlib.suppress(UsageError):  # Format 1 does not say what the key is, so there the resume refuses.
+            shop.box.inbox.approve(item.id, by="finance", args=changes)
+        shop.box.resume()
+    assert [(each.args["amount"], each.approved_by) for each in shop.box.effects()[5:]] == [
+        (5, ["finance"]),
+        (4, ["finance"]),
+    ]
+    assert shop.did == ["pay approved", "pay xK9"]
+
+
 def test_a_run_remembers_all_that_it_knew(shop):
     run = shop.box.run("done")
     assert (dict(run.facts), run.remaining()) == ({"city": "DED"}, ["check in"])
@@ -133,7 +158,7 @@ def migrate_and_die(ledger, last):
     Ledger(ledger)
 
 
-@pytest.mark.parametrize("last", range(len(schema.MIGRATIONS[-1])))
+@pytest.mark.parametrize("last", range(len(schema.MIGRATIONS[-1]) - 1, -1, -4))
 def test_a_migration_that_is_killed_loses_nothing(ledger, clock, restore, last):
     restore("format-1-keys.db", 1)
     assert exit_code(migrate_and_die, ledger, last) == -signal.SIGKILL

@@ -144,7 +144,7 @@ def _to_its_ending(made: RunCall) -> Steps[tuple[RunCall, Ending]]:
             break
         call = yield from editing.as_edited(made)
         ending = yield from _path(call)
-    if call.edit is not None and isinstance(ending, Refused):
+    if call.edit is not None and isinstance(ending, Refused) and ending is not clearing.WOULD_RUN:
         ending = yield from editing.unless_the_edit_failed(call, ending)
     return call, ending
 

@@ -129,7 +129,8 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     answers = []
     if call.caller.kind == "resume":
         _leave_for_the_model(tx, call, prepared, effect)
-    elif (run.answers or run.news) and not call.is_nested:
+    # A framework that pauses for an approval throws that result away, and so it must carry nothing.
+    elif (run.answers or run.news) and not call.is_nested and getattr(result, "code", None) != "approval_required":
         run.news.pop(effect.id if effect else call.ref, None)  # This call's own result says more.
         answers = news.take(run)
     result = with_answer(result, " ".join(answers)) if answers else result

@@ -22,7 +22,7 @@ def tell(tx: Tx, run_id: str, about: str, tool: str | None, args: Any, what: str
     text = f"The earlier call {tool} {brief(mask(given, known), 300)} {mask(what, known)}"
     run.news[about] = shorten(text, 2 * LONGEST_RESULT)
     if len(run.news) > _MOST:
-        run.news = dict(list(run.news.items())[1 - _MOST :]) | {"": _TOO_MANY}
+        run.news = {"": _TOO_MANY} | dict(list(run.news.items())[1 - _MOST :])
 
 
 def take(run: RunRecord) -> list[str]:
