@@ -43,6 +43,15 @@ def as_git_url(source, folder):
     return f"git+{source.as_uri()}"
 
 
+def check_the_pages(python, folder):
+    """The export needs its templates and no extra. The inbox names the extra that it needs."""
+    run(python, "-c", "from toolsdk import Toolbox; Toolbox([]).run('page').progress()", cwd=folder)
+    run(python, "-m", "toolsdk", "trace", "page", "--html", "page.html", cwd=folder)
+    assert "the user spoke" in (folder / "page.html").read_text()
+    refused = subprocess.run([python, "-m", "toolsdk", "serve"], cwd=folder, capture_output=True, text=True)
+    assert refused.returncode == 1 and "toolsdk[web]" in refused.stderr
+
+
 @pytest.mark.parametrize("package", [as_wheel, as_git_url])
 def test_the_first_program_of_the_readme_runs_once_installed(package, source, tmp_path):
     python = tmp_path / "env/bin/python"
@@ -51,4 +60,18 @@ def test_the_first_program_of_the_readme_runs_once_installed(package, source, tm
     readme = ROOT / "README.md"
     assert run(python, "-c", blocks(readme, "python")[0], cwd=tmp_path) == blocks(readme, "output")[0]
     assert "inbox" in run(tmp_path / "env/bin/toolsdk", "--help", cwd=tmp_path)
+    check_the_pages(python, tmp_path)
     assert str(tmp_path) in run(python, "-c", "from toolsdk_adapters import httpx; print(httpx.__file__)", cwd=tmp_path)
+
+
+def test_the_inbox_runs_from_a_wheel_with_only_its_extra(source, tmp_path):
+    python = tmp_path / "env/bin/python"
+    run(*UV, "venv", "--python", sys.executable, "env", cwd=tmp_path)
+    wheel = as_wheel(source, tmp_path)
+    run(*UV, "pip", "install", "--python", python, f"{wheel}[web]", cwd=tmp_path)
+    code = """
+import asyncio, httpx, toolsdk, toolsdk_adapters.web, toolsdk_adapters._web.local
+inbox = toolsdk_adapters.web.app(toolsdk.Toolbox([], ledger=":memory:"), user=lambda request: "manager")
+print(asyncio.run(httpx.AsyncClient(transport=httpx.ASGITransport(inbox)).get("http://inbox/")).text)
+"""
+    assert "Nothing is waiting" in run(python, "-c", code, cwd=tmp_path)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from toolsdk._box.overview import Overview
 from toolsdk._box.run import Arguments, Run
 from toolsdk._box.toolbox import Toolbox
 from toolsdk._call.calls import REPLY, SCOPE
@@ -23,9 +24,11 @@ from toolsdk._ledger.transaction import Tx
 from toolsdk._replies import Reply, ReplyRule, add_reply_rule, classify
 from toolsdk._results.variants import Found, Result, data_of
 from toolsdk._trace.export import audit_csv
+from toolsdk._trace.page import templates
 
 __all__ = [
     "Exchange",
+    "Overview",
     "Reply",
     "ReplyRule",
     "add_reply_rule",
@@ -42,6 +45,7 @@ __all__ = [
     "pending_approval",
     "recall",
     "remember",
+    "templates",
 ]
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")

@@ -35,21 +35,25 @@ class Problem(NamedTuple):
 
 
 def load(target: str) -> Toolbox:
+    """The module names its own ledger, which a review of declarations must neither create nor connect to."""
+    with mock.patch.object(toolbox, "Ledger", lambda _, **options: Ledger(":memory:", **options)):
+        return import_toolbox(target)
+
+
+def import_toolbox(target: str) -> Toolbox:
     """`module:name` or `file.py:name`, where the name is a toolbox or a function that makes one."""
     where, _, name = target.rpartition(":") if ":" in target else (target, "", "box")
     sys.path.insert(0, os.getcwd())
     if where.endswith(".py"):
         sys.path.insert(0, str(Path(where).parent.absolute()))
         where = Path(where).stem
-    # The module names its own ledger, which a review of declarations must neither create nor connect to.
-    with mock.patch.object(toolbox, "Ledger", lambda _, **options: Ledger(":memory:", **options)):
-        try:
-            found: Any = importlib.import_module(where)
-            for part in name.split("."):
-                found = getattr(found, part)
-            found = found() if callable(found) and not hasattr(found, "__toolsdk__") else found
-        except (Exception, SystemExit) as error:
-            raise UsageError(f"Cannot load {target}: {mask_text(describe(error))}") from error
+    try:
+        found: Any = importlib.import_module(where)
+        for part in name.split("."):
+            found = getattr(found, part)
+        found = found() if callable(found) and not hasattr(found, "__toolsdk__") else found
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"Cannot load {target}: {mask_text(describe(error))}") from error
     if not isinstance(found, Toolbox):
         raise UsageError(f"{target} is a {type(found).__name__}. Name a Toolbox, as in my_agent.tools:box.")
     return found

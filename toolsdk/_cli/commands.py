@@ -1,4 +1,4 @@
-"""The commands. All but `check` and `proxy` work on a ledger alone, with none of the application's code."""
+"""The commands. All but `check`, `proxy` and `serve` work on a ledger alone, with none of the application's code."""
 
 import os
 import sys
@@ -14,6 +14,7 @@ from toolsdk._checks import require
 from toolsdk._cli import answering, overseeing
 from toolsdk._cli.options import AsJson, RunId, Where, opened, print_json
 from toolsdk._cli.proxy import proxy
+from toolsdk._cli.serve import serve
 from toolsdk._cli.terminal import show, with_progress
 from toolsdk._data.plain import shorten
 from toolsdk._errors import UsageError, near_match
@@ -126,7 +127,7 @@ def check(
     raise typer.Exit(1 if problems else 0)
 
 
-for command in (*answering.COMMANDS, *overseeing.COMMANDS):
+for command in (*answering.COMMANDS, *overseeing.COMMANDS, serve):
     app.command()(command)
 # What follows the server's command is that command's own, also where the `--` is left out.
 app.command(context_settings={"allow_interspersed_args": False})(proxy)

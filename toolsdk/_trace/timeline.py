@@ -83,6 +83,8 @@ def _headline(kind: str, data: dict[str, Any]) -> tuple[Tone, str]:
     # An approval keeps its approver's name through later changes, which are not that person's doing.
     by = f" by {data['by']}" if data.get("by") and data.get("status") not in ("used", "void", "replaced") else ""
     match kind:
+        case "approval" if by and data["status"] == "waiting":
+            return "person", f"approval {data['item']} given{by}, waiting for another"
         case "approval" | "outcome" | "question":
             return "bad" if data["status"] == "denied" else "person", f"{kind} {data['item']} {data['status']}{by}"
         case "effect":
