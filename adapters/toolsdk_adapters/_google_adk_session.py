@@ -15,6 +15,7 @@ from toolsdk import Error, UsageError
 from toolsdk_adapters._endings import UNFINISHED, cut_off
 
 _CONFIRMATION = "adk_request_confirmation"
+_NEWS = "toolsdk_catch_up"
 
 
 class Reply(NamedTuple):
@@ -62,6 +63,45 @@ def last_message_id(ctx: ToolContext) -> str | None:
         if event.content and event.content.parts and not event.get_function_responses():
             return event.id
     return None
+
+
+def is_message(content: types.Content) -> bool:
+    return content.role == "user" and not any(part.function_response for part in content.parts or [])
+
+
+def begins_turn(ctx: ToolContext, asker: int) -> bool:
+    """True once for each `asker` whenever the runner is started. ADK keeps `temp:` state only for that long."""
+    name, events = f"temp:toolsdk {asker}", ctx.session.events
+    turn = [ctx.invocation_id, next((each.id for each in reversed(events) if _is_from_client(each)), None)]
+    # After a crash, a resumable app makes the calls of the last event again, so that event must stay the last.
+    has_calls_due = any(call.name != _CONFIRMATION for each in events[-1:] for call in each.get_function_calls())
+    if has_calls_due or ctx.session.state.get(name) == turn:
+        return False
+    ctx.session.state[name] = turn
+    return True
+
+
+async def add_news(ctx: ToolContext, text: str) -> types.Content:
+    """Put it in the session as ADK puts a tool's result: on the user's side, but with the agent as its author."""
+    invocation, content = ctx.get_invocation_context(), types.Content(role="user", parts=[types.Part(text=text)])
+    event = Event(
+        invocation_id=ctx.invocation_id,
+        author=ctx.agent_name,
+        branch=invocation.branch,
+        isolation_scope=invocation.isolation_scope,
+        content=content,
+        actions=ctx.actions,
+        custom_metadata={_NEWS: True},
+    )
+    event.node_info.path = invocation.node_path or ""
+    await invocation.session_service.append_event(ctx.session, event)
+    return content.model_copy(deep=True)
+
+
+def news_since_call(ctx: ToolContext, name: str) -> list[str]:
+    later = ctx.session.events[_index_of_reply(ctx, name) or 0 :]
+    contents = (each.content for each in later if _NEWS in (each.custom_metadata or {}))
+    return [part.text for content in contents if content for part in content.parts or [] if part.text]
 
 
 def outermost(ctx: ToolContext) -> ToolContext:

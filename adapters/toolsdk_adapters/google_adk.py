@@ -6,7 +6,6 @@ import copy
 import json
 import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -17,15 +16,18 @@ from toolsdk_adapters._runs import (
     Runs,
     Values,
     approval_message,
+    as_data,
     digest,
     extra,
     hears_user,
+    not_to_be_made,
     question,
     to_ask_again,
 )
 from toolsdk_adapters._schemas import provider_schemas
 
 with extra("google-adk"):
+    from google.adk.models.llm_request import LlmRequest
     from google.adk.tools.base_tool import BaseTool
     from google.adk.tools.tool_context import ToolContext
     from google.genai import types
@@ -42,12 +44,14 @@ _REFUSED = Error(
     "The user said no, so this call did not run.",
     recovery=Recovery(tier="replan", advice="Do not make this call again unless the user asks for it."),
 )
+_NOT_TAKEN = Error("approval_required", "An answer came, but could not be taken. The request is still in the inbox.")
 
 
 def tools(
     box: Toolbox,
     *,
     run_id: RunId[ToolContext] = None,
+    tenant: RunId[ToolContext] = None,
     facts: Values[ToolContext] = None,
     context: Values[ToolContext] = None,
 ) -> list[BaseTool]:
@@ -55,13 +59,17 @@ def tools(
 
     Each option is a value, or a function of the `ToolContext`.
     """
-    # An `AgentTool` makes a new session for each of its calls, and the run must outlast them.
-    lasting_id = (lambda ctx: run_id(session.outermost(ctx))) if callable(run_id) else run_id
-    runs = Runs(box, lasting_id, facts, context, how="make tools(box, run_id=...) give an id for every call")
+    how = "make tools(box, run_id=...) give an id for every call"
+    runs = Runs(box, _lasting(run_id), facts, context, _lasting(tenant), how=how)
     schemas = provider_schemas(box)
     names = [each["name"] for each in schemas]
     shown_names = {name: _shown_name(name, names) for name in names}
     return [_Tool(runs, each, shown_names) for each in schemas]
+
+
+def _lasting(name: RunId[ToolContext]) -> RunId[ToolContext]:
+    """An `AgentTool` makes a new session for each of its calls, and the run must outlast them."""
+    return (lambda ctx: name(session.outermost(ctx))) if callable(name) else name
 
 
 class _Tool(BaseTool):
@@ -71,13 +79,39 @@ class _Tool(BaseTool):
         self._siblings = set(shown_names.values())
 
     async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> dict[str, Any]:
-        run = await self._runs.aopen(tool_context, _session_run_id(session.outermost(tool_context)))
+        try:
+            run = await self._runs.aopen(tool_context, _session_run_id(session.outermost(tool_context)))
+            if tool_context.tool_confirmation is not None:
+                await run.atenant()
+        except UsageError:
+            if tool_context.tool_confirmation is None:
+                raise
+            # ADK has stored another tenant's answer, and would give it to the next to run the session. A result uses
+            # it up. The same error is then raised before the model is called.
+            return _response(tool_context, _NOT_TAKEN)
         reply = session.reply_of(tool_context, self.name)
         ahead = [call.id or "" for call in reply.due_before if call.name in self._siblings]
         async with taking_turns(tool_context, reply.id, ahead, reads=only_reads(run, self._real_name)):
             with one_try(reply.id):
                 result = await self._make(tool_context, run, args) if reply.refusal is None else reply.refusal
-        return _response(tool_context, result)
+        return {"result": result} if isinstance(result, str) else _response(tool_context, result)
+
+    async def process_llm_request(self, *, tool_context: ToolContext, llm_request: LlmRequest) -> None:
+        """ADK calls this on each tool before each model request. The first call of a turn brings the news."""
+        await super().process_llm_request(tool_context=tool_context, llm_request=llm_request)
+        ctx, outermost = tool_context, session.outermost(tool_context)
+        if not session.begins_turn(ctx, id(self._runs)):
+            return
+        run = await self._runs.aopen(ctx, _session_run_id(outermost))
+        if not hears_user(run):
+            return
+        if message_id := session.last_message_id(outermost):
+            await run.aprogress(message_id)
+        if news := await run.acatch_up():
+            # A new message stays the last, since that is where a guard in a callback looks for it.
+            contents = llm_request.contents
+            place = len(contents) - (bool(contents) and session.is_message(contents[-1]))
+            contents.insert(place, await session.add_news(ctx, as_data(news)))
 
     def __deepcopy__(self, memo: object) -> _Tool:
         """A copy of an agent shares the toolbox, whose ledger cannot be copied."""
@@ -93,7 +127,7 @@ class _Tool(BaseTool):
         """ADK asks this for the `error.type` of its span."""
         return response.get("code") if isinstance(response, dict) and response.get("kind") == "error" else None
 
-    async def _make(self, ctx: ToolContext, run: Run, args: dict[str, Any]) -> Result[Any]:
+    async def _make(self, ctx: ToolContext, run: Run, args: dict[str, Any]) -> Result[Any] | str:
         name, outermost = self._real_name, session.outermost(ctx)
         if (refusal := self._runs.refusal(run, name)) is not None:
             return refusal
@@ -105,6 +139,8 @@ class _Tool(BaseTool):
             # After a no, the call is made only to learn its outcome, and only if it can no longer run.
             if not is_yes and (answered is None or answered.status not in ("denied", "used")):
                 return _REFUSED
+            if answered is not None and (stands := await self._without_a_call(ctx, run, answered)) is not None:
+                return stands
         result = await run.acall(name, args, call_id=ctx.function_call_id)
         item_id = self._runs.awaited(run, name, result)
         # An `AgentTool` cannot be resumed. An item that was answered and still waits needs a name.
@@ -117,17 +153,28 @@ class _Tool(BaseTool):
         ctx.actions.skip_summarization = True
         return result
 
+    async def _without_a_call(self, ctx: ToolContext, run: Run, answered: InboxItem) -> Error | str | None:
+        """The result of an answer that comes too late, when to make the call would open a new request."""
+        told = session.news_since_call(ctx, self.name)
+        if answered.status not in ("used", "denied") or not told:
+            return not_to_be_made(answered)
+        # ADK hides all that came after a call once it has a new result, so the model must be told again.
+        return "\n".join(filter(None, [*told, await run.acatch_up()]))
+
     async def _record_answer(self, ctx: ToolContext, run: Run) -> tuple[InboxItem | None, bool]:
-        """The item that the person was shown, as their answer has left it, and whether that answer was a yes."""
-        inbox, shown = self._runs.box.inbox, session.questions_answered(ctx).get(ctx.function_call_id or "", {})
-        decision = _decision(ctx, shown)
-        with suppress(UsageError):  # It has been pruned, or it was the tool's body that asked.
-            item = await inbox.aget(shown.get("inbox_id", ""))
-            # A client can supply a session's events. They must not reach another run's items, or go round a hook.
-            if (item.run_id, item.tool) == (run.id, self._real_name) and self._runs.pauses(run, self._real_name):
-                await self._runs.adecide(item.id, decision)
-                return await inbox.aget(item.id), decision.approved
-        return None, decision.approved
+        """The call's item, as the person's answer has left it, and whether that answer was a yes."""
+        shown = session.questions_answered(ctx).get(ctx.function_call_id or "", {})
+        decision, item_id = _decision(ctx, shown), shown.get("inbox_id", "")
+        # There is no item if it has been pruned, or if it was the tool's body that asked.
+        item = await self._runs.afind(run, item_id)
+        # A client can supply a session's events. They must not reach another tool's items, or go round a hook.
+        if item is None or item.tool != self._real_name or not self._runs.pauses(run, self._real_name):
+            return None, decision.approved
+        if decision.approved:
+            await self._runs.adecide(item_id, decision)
+        else:
+            await self._runs.arefuse(run, item_id, decision.by, decision.reason)
+        return await self._runs.afind(run, item_id), decision.approved
 
 
 def _decision(ctx: ToolContext, shown: Mapping[str, Any]) -> Decision:

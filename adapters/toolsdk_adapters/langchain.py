@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,24 +12,26 @@ from pydantic import BaseModel, StrictBool
 
 from toolsdk import Decision, Error, Found, Result, Toolbox, UsageError
 from toolsdk.extend import one_try, recall, remember
-from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, question
+from toolsdk_adapters._runs import RunId, Runs, Values, extra, hears_user, needs_name, not_to_be_made, question
 from toolsdk_adapters._schemas import provider_schemas
 
 with extra("langchain"):
-    from langchain_core.messages import HumanMessage, ToolMessage
+    from langchain_core.messages import ToolMessage
     from langchain_core.runnables import RunnableConfig, ensure_config
     from langchain_core.tools import BaseTool
     from langgraph.errors import GraphInterrupt
     from langgraph.prebuilt import ToolRuntime
     from langgraph.types import Command, interrupt
 
+    from toolsdk_adapters._langchain_catch_up import CatchUp, user_message
     from toolsdk_adapters._langchain_ending import refusal_of
     from toolsdk_adapters._langchain_kept import Kept, Note
+    from toolsdk_adapters._langchain_notes import call_note, step_note
     from toolsdk_adapters._langchain_order import Place, place_of, reply_with
     from toolsdk_adapters._langchain_reply import answering, command_from_json, command_to_json, content, returned
     from toolsdk_adapters._langchain_wrap import wrap
 
-__all__ = ["tools", "wrap"]
+__all__ = ["catch_up", "tools", "wrap"]
 
 Runtime = ToolRuntime[Any, Any]
 Reply = ToolMessage | Command[Any] | str
@@ -39,18 +42,38 @@ _FIRST_PAUSES: dict[str, GraphInterrupt] = {}
 
 
 def tools(
-    box: Toolbox, *, run_id: RunId[Runtime] = None, facts: Values[Runtime] = None, context: Values[Runtime] = None
+    box: Toolbox,
+    *,
+    run_id: RunId[Runtime] = None,
+    tenant: RunId[Runtime] = None,
+    facts: Values[Runtime] = None,
+    context: Values[Runtime] = None,
 ) -> list[BaseTool]:
     """The toolbox as LangChain tools. The run is the thread, unless `run_id` names another.
 
     Each option is a value, or a function of the `ToolRuntime`.
     """
     how = 'pass config={"configurable": {"thread_id": ...}}, give tools(box, run_id=...) an id'
-    runs = Runs(box, run_id, facts, context, how=how)
+    runs = Runs(box, run_id, facts, context, tenant, how=how)
     return [
         _Tool(name=s["name"], description=s["description"], args_schema=s["parameters"], effect=s["effect"], runs=runs)
         for s in provider_schemas(box)
     ]
+
+
+def catch_up(given: Iterable[object], /) -> CatchUp:
+    """Middleware for the start of each turn. `given` is what `tools(box)` gave, and may hold other tools too.
+
+    A call that is still paused gets its result as things stand, and the model is told what people have decided.
+    In a graph of your own, make its `before_agent` or `abefore_agent` the first node.
+    """
+    toolboxes: dict[Runs[Runtime], dict[str, str | None]] = {}
+    for each in given if isinstance(given, Iterable) else ():
+        if isinstance(each, _Tool):
+            toolboxes.setdefault(each.runs, {})[each.name] = each.effect
+    if not toolboxes:
+        raise UsageError("catch_up() takes the list that tools(box) gave, which is also the agent's.")
+    return CatchUp(toolboxes)
 
 
 class Answer(BaseModel, extra="forbid"):
@@ -161,12 +184,12 @@ class _Call:
         self.reply: Reply | None = None
         self.needs_name: str | None = None
         """The item whose yes named nobody. To ask again would only get the same answer."""
-        if (message_id := _user_message(runtime.state)) is not None and hears_user(self.run):
+        if (message_id := user_message(runtime.state)) is not None and hears_user(self.run):
             self.run.progress(message_id)
-        self.note = f"langgraph {self.step} {call_id} {tool.name} {digest(self.arguments)}"
+        self.note = call_note(self.step, call_id, tool.name, self.arguments)
         self.earlier = (self.step and recall(self.run, self.note)) or {}
-        made_in, _ = reply_with(runtime.state, call_id)
-        if made_in is not None and (refusal := refusal_of(made_in, tool.name, call_id)) is not None:
+        self.made_in, _ = reply_with(runtime.state, call_id)
+        if self.made_in is not None and (refusal := refusal_of(self.made_in, tool.name, call_id)) is not None:
             self._finish(refusal.render(), "error", None)
         elif (refusal := self.runs.refusal(self.run, tool.name)) is not None:
             self.take(refusal)
@@ -176,14 +199,22 @@ class _Call:
         elif "status" in self.earlier:
             self._finish(_not_kept(self.earlier["status"]).render(), self.earlier["status"], None)
         elif "inbox_id" in self.earlier:
-            with suppress(GraphInterrupt):  # With no answer yet, the call decides what is to be asked now.
-                self._hear(self.earlier["inbox_id"])
+            self._go_on(self.earlier["inbox_id"])
+
+    def _go_on(self, item_id: str) -> None:
+        if (error := not_to_be_made(self.runs.find(self.run, item_id))) is not None:
+            self.take(error)
+            return
+        with suppress(GraphInterrupt):  # With no answer yet, the call decides what is to be asked now.
+            self._hear(item_id)
 
     def take(self, result: Result[Any]) -> None:
         """Set the reply, or pause. If it does neither, a person has answered and the call is to be made again."""
         item_id = self.runs.awaited(self.run, self.tool.name, result)
         if self.step and item_id and item_id != self.needs_name:
             remember(self.run, self.note, {"inbox_id": item_id})
+            if self.made_in is not None:
+                remember(self.run, step_note(self.made_in, self.call_id), self.step)
             self._hear(item_id)
             return
         status, value = "error" if isinstance(result, Error) else "success", returned(result)
@@ -224,7 +255,7 @@ class _Call:
                 with suppress(UsageError):  # There is no such item, so the question stands.
                     if inbox.get(answer.inbox_id).run_id == self.run.id:
                         self.runs.decide(answer.inbox_id, decision)
-                if answer.inbox_id == item_id and not decision.counts(needs_name=item.repeat):
+                if answer.inbox_id == item_id and not decision.counts(needs_name=needs_name(item)):
                     self.needs_name = item_id
                     return
 
@@ -257,15 +288,3 @@ def _step(runtime: Runtime) -> str | None:
     """The graph's task, which keeps its id on a resume. None if there is no thread, and so no way to resume."""
     info = runtime.execution_info
     return info.task_id if info is not None and info.thread_id is not None else None
-
-
-def _messages(state: Any) -> list[Any]:
-    messages = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
-    return messages if isinstance(messages, list) else []
-
-
-def _user_message(state: Any) -> str | None:
-    """An id for the user's latest message. A summary of the history is a `HumanMessage` too."""
-    said = [each for each in _messages(state) if isinstance(each, HumanMessage)]
-    said = [each for each in said if "lc_source" not in each.additional_kwargs]
-    return (said[-1].id or f"{len(said)} {said[-1].content}") if said else None

@@ -2,35 +2,59 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any
 
 from toolsdk import Decision, Error, Found, Result, Run, Toolbox
 from toolsdk.extend import arecall, aremember, images, one_try
 from toolsdk_adapters._endings import UNFINISHED, cut_off
 from toolsdk_adapters._namespaces import misrouted
-from toolsdk_adapters._runs import RunId, Runs, Values, digest, extra, hears_user, question, to_ask_again
+from toolsdk_adapters._runs import (
+    RunId,
+    Runs,
+    Values,
+    digest,
+    extra,
+    hears_user,
+    not_to_be_made,
+    question,
+    to_ask_again,
+)
 from toolsdk_adapters._schemas import provider_schemas
 
 with extra("pydantic-ai"):
     from pydantic_ai import ApprovalRequired, BinaryContent, RunContext, ToolDefinition, ToolFailed, ToolReturn
-    from pydantic_ai.messages import FileUrl, ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart, UserPromptPart
+    from pydantic_ai.messages import (
+        FileUrl,
+        ModelRequest,
+        ModelResponse,
+        ToolCallPart,
+        ToolResultSource,
+        ToolReturnPart,
+        UserPromptPart,
+    )
     from pydantic_ai.models import Model
     from pydantic_ai.tools import ToolAnnotations
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
+    from toolsdk_adapters import _pydantic_ai_history as history
+    from toolsdk_adapters._pydantic_ai_history import Pause
+
 __all__ = ["toolset"]
 
 _UNPARSED = "toolsdk: unparsed arguments"
+_PUT_TO_A_PERSON = Error("approval_required", "It was put to a person. You will be told what they decide.")
 
 
 def toolset(
     box: Toolbox,
     *,
     run_id: RunId[RunContext[Any]] = None,
+    tenant: RunId[RunContext[Any]] = None,
     facts: Values[RunContext[Any]] = None,
     context: Values[RunContext[Any]] = None,
 ) -> AbstractToolset[Any]:
@@ -38,22 +62,15 @@ def toolset(
 
     Each option is a value, or a function of the `RunContext`.
     """
-    return _Toolset(Runs(box, run_id, facts, context, how="give toolset(box, run_id=...) an id"))
-
-
-class _Pause(TypedDict):
-    """What a person was asked about. The framework's answer names only the call id, which outlives a question."""
-
-    inbox_id: str
-    run_id: str
-    tool: str
-    args_digest: str
-    agent_run: str | None
+    return _Toolset(Runs(box, run_id, facts, context, tenant, how="give toolset(box, run_id=...) an id"))
 
 
 class _Toolset(AbstractToolset[Any]):
     def __init__(self, runs: Runs[RunContext[Any]]) -> None:
         self._runs, self._tools = runs, {}
+        self._has_caught_up = False
+        self._disguised: tuple[ModelResponse, Any] | None = None
+        """A paused response that passes for an interrupted one, and its real state."""
         for each in provider_schemas(runs.box):
             reads = None if each["effect"] is None else each["effect"] == "read_only"
             definition = ToolDefinition(
@@ -72,22 +89,42 @@ class _Toolset(AbstractToolset[Any]):
         return None
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractToolset[Any]:
-        _copy_paused_calls(ctx)
-        return self
+        own = copy.copy(self)
+        if not (calls := history.open_calls(ctx)):
+            return own
+        history.copy_latest_response(ctx)
+        # The framework refuses a new prompt after open calls, unless their response was interrupted. We cannot close
+        # them yet, because a toolset is not told whether answers to them have come with the prompt.
+        if ctx.prompt is not None:
+            run = await self._runs.aopen(ctx, ctx.conversation_id)
+            is_ours = any([await self._seen(ctx, run, call.tool_call_id) for call in calls])
+            paused = history.latest_response(ctx)[1]  # Another toolset may have copied it since.
+            if is_ours and paused.state != "interrupted":
+                own._disguised, paused.state = (paused, paused.state), "interrupted"
+        return own
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """This runs before each model request, which is the only place where a toolset meets prompts and denials."""
+        self._end_disguise(ctx)
         parts = ctx.messages[-1].parts if ctx.messages and isinstance(ctx.messages[-1], ModelRequest) else []
         returns = [part for part in parts if isinstance(part, ToolReturnPart)]
         denials = [part for part in returns if part.outcome == "denied"]
         prompt = _user_prompt(ctx, parts, beside_returns=bool(returns))
-        if denials or prompt:
+        # Unless this run has put a prompt after them, open calls are about to be made again and give their own results.
+        has_moved_on = prompt is not None and ctx.messages[-1].run_id == ctx.run_id
+        catches_up = bool(ctx.messages) and not self._has_caught_up and (has_moved_on or not history.open_calls(ctx))
+        if denials or prompt or catches_up:
             run = await self._runs.aopen(ctx, ctx.conversation_id)
             with one_try(uuid.uuid4().hex):
                 for denial in denials:
                     await self._record_denial(ctx, run, denial)
+                for call in history.open_calls(ctx) if has_moved_on else []:
+                    await self._close(ctx, run, call)
             if prompt and hears_user(run):
                 await run.aprogress(prompt.timestamp.isoformat())
+            if catches_up and hears_user(run):
+                await _catch_up(ctx, run, f"news for {digest(list(self._tools))}")
+            self._has_caught_up |= catches_up
         return dict(self._tools)
 
     async def call_tool(
@@ -98,52 +135,69 @@ class _Toolset(AbstractToolset[Any]):
         run, call_id = await self._runs.aopen(ctx, ctx.conversation_id), ctx.tool_call_id or ""
         if (refusal := self._runs.refusal(run, name)) is not None:
             return _reply(ctx, refusal)
-        seen = await self._seen(ctx, run, call_id) if ctx.tool_call_approved else None
-        edited = seen is not None and await self._record_approval(ctx, seen, tool_args)
+        is_resumed = ctx.tool_call_approved or history.latest_response(ctx)[1].run_id != ctx.run_id
+        seen = await self._seen(ctx, run, call_id) if is_resumed else None
+        if seen is not None and (error := not_to_be_made(await self._runs.afind(run, seen["inbox_id"]))) is not None:
+            return _reply(ctx, error)
+        edited = seen is not None and ctx.tool_call_approved and await self._record_approval(ctx, run, seen, tool_args)
 
         with one_try(f"{ctx.run_id} {ctx.run_step}"):
             result = await run.acall(name, tool_args.get(_UNPARSED, tool_args), call_id=call_id)
         item_id = self._runs.awaited(run, name, result)
-        # An item that was answered and still waits needs a name, and to ask again would only get the same answer.
-        if item_id is None or (seen is not None and seen["inbox_id"] == item_id):
+        if item_id is None:
             return _reply(ctx, result)
-        # An inline handler is asked only once, and a history that lost its mark could not tell two answers apart.
-        if seen is not None and (seen["agent_run"] == ctx.run_id or _mark(ctx, call_id) is None):
-            return _reply(ctx, result if edited else to_ask_again(result))
-        pause = _Pause(inbox_id=item_id, run_id=run.id, tool=name, args_digest=digest(tool_args), agent_run=ctx.run_id)
+        if seen is not None and not _can_pause_again(ctx, seen, item_id):
+            return _reply(ctx, result if edited or seen["inbox_id"] == item_id else to_ask_again(result))
+        pause = Pause(inbox_id=item_id, run_id=run.id, tool=name, args_digest=digest(tool_args), agent_run=ctx.run_id)
         if seen is None:
             await aremember(run, f"pause {call_id}", pause)
-        _set_mark(ctx, call_id, pause, tool_args if edited else None)
+        if seen is None or history.mark(ctx, call_id):
+            history.set_mark(ctx, call_id, pause, tool_args if edited else None)
         raise ApprovalRequired(metadata=question(await self._runs.box.inbox.aget(item_id)))
 
-    async def _seen(self, ctx: RunContext[Any], run: Run, call_id: str) -> _Pause | None:
+    def _end_disguise(self, ctx: RunContext[Any]) -> None:
+        if self._disguised is not None:
+            (paused, state), self._disguised = self._disguised, None
+            paused.state = history.latest_response(ctx)[1].state = state  # The framework may have copied it.
+
+    async def _close(self, ctx: RunContext[Any], run: Run, call: ToolCallPart) -> None:
+        """Give a paused call its result as things stand, since the user has spoken again."""
+        if (seen := await self._seen(ctx, run, call.tool_call_id)) is None:
+            return
+        item = await self._runs.afind(run, seen["inbox_id"])
+        result: Result[Any] | None = not_to_be_made(item, user_has_spoken=True)
+        # If a hook of the application's changed the arguments, those in the history were never put to anyone.
+        if result is None and digest(args := call.args_as_dict()) == seen["args_digest"]:
+            result = await run.acall(seen["tool"], args, call_id=call.tool_call_id)
+        result = _PUT_TO_A_PERSON if result is None else result
+        part = ToolReturnPart(call.tool_name, _content(result), call.tool_call_id)
+        history.close_call(ctx, replace(part, outcome="failed") if _is_flagged(ctx, result) else part)
+
+    async def _seen(self, ctx: RunContext[Any], run: Run, call_id: str) -> Pause | None:
         """The pause that an answer is for. A history that came back through a browser has no mark."""
-        pause: _Pause | None = _mark(ctx, call_id) or await arecall(run, f"pause {call_id}")
+        pause: Pause | None = history.mark(ctx, call_id) or await arecall(run, f"pause {call_id}")
         return pause if pause and pause["run_id"] == run.id and pause["tool"] in self._tools else None
 
-    async def _is_edited(self, pause: _Pause, args_digest: str) -> bool:
+    async def _is_edited(self, pause: Pause, args_digest: str) -> bool:
         """A form may send back the arguments that it showed, which have their defaults filled in."""
         if args_digest == pause["args_digest"]:
             return False
         return args_digest != digest(question(await self._runs.box.inbox.aget(pause["inbox_id"]))["args"])
 
-    async def _record_approval(self, ctx: RunContext[Any], seen: _Pause, args: dict[str, Any]) -> bool:
+    async def _record_approval(self, ctx: RunContext[Any], run: Run, seen: Pause, args: dict[str, Any]) -> bool:
         """Whether the approver edited the arguments, which denies the call that they were shown."""
-        edited = await self._is_edited(seen, digest(args))
-        given = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, dict) else {}
-        reason = "The approver changed its arguments." if edited else None
-        await self._runs.adecide(seen["inbox_id"], Decision(not edited, given.get("by"), reason))
+        if edited := await self._is_edited(seen, digest(args)):
+            await self._runs.arefuse(run, seen["inbox_id"], _approver(ctx), "The approver changed its arguments.")
+        else:
+            await self._runs.adecide(seen["inbox_id"], Decision(True, _approver(ctx)))
         return edited
 
     async def _record_denial(self, ctx: RunContext[Any], run: Run, part: ToolReturnPart) -> None:
-        inbox, seen = self._runs.box.inbox, await self._seen(ctx, run, part.tool_call_id)
-        if seen is None or (await inbox.aget(seen["inbox_id"])).status != "waiting":
-            return
-        await self._runs.adecide(seen["inbox_id"], Decision(False, part.answered_by, str(part.content)))
-        if (await inbox.aget(seen["inbox_id"])).status != "denied":
+        seen = await self._seen(ctx, run, part.tool_call_id)
+        if seen is None or not await self._runs.arefuse(run, seen["inbox_id"], part.answered_by, str(part.content)):
             return
         # The very call that was denied cannot run. Making it gives the text for the model, and counts as heard.
-        for call in _response(ctx)[1].tool_calls:
+        for call in history.latest_response(ctx)[1].tool_calls:
             if call.tool_call_id == part.tool_call_id and digest(args := call.args_as_dict()) == seen["args_digest"]:
                 part.content = (await run.acall(seen["tool"], args, call_id=call.tool_call_id)).render()
 
@@ -162,6 +216,34 @@ class _Unchecked:
         return parsed if isinstance(parsed, dict) else {_UNPARSED: input}
 
 
+async def _catch_up(ctx: RunContext[Any], run: Run, note: str) -> None:
+    """The run gives its news once, and an agent run that fails leaves no history. So we keep it for a second try."""
+    index, response = history.latest_response(ctx)
+    after, kept = response.timestamp.isoformat() if index >= 0 else None, await arecall(run, note)
+    has_it = any(isinstance(part, history.CatchUpPart) for each in ctx.messages[index + 1 :] for part in each.parts)
+    unheard = kept["text"] if kept and after and kept["after"] == after and not has_it else None
+    text = "\n".join(filter(None, [unheard, await run.acatch_up()]))
+    if text or kept:
+        await aremember(run, note, {"after": after, "text": text} if text else None)
+    if text:
+        part = history.CatchUpPart(content=text, source=ToolResultSource(tool_name="toolsdk"))
+        ctx.enqueue(part, placement="before_prompt")
+
+
+def _can_pause_again(ctx: RunContext[Any], seen: Pause, item_id: str) -> bool:
+    if seen["agent_run"] == ctx.run_id:  # An inline handler is asked only once.
+        return False
+    if seen["inbox_id"] != item_id:  # A history that lost its mark could not tell the two answers apart.
+        return history.mark(ctx, ctx.tool_call_id or "") is not None
+    # If a yes that names nobody was not enough, to ask again would only get the same answer.
+    return not ctx.tool_call_approved or bool(_approver(ctx))
+
+
+def _approver(ctx: RunContext[Any]) -> str | None:
+    by = ctx.tool_call_metadata.get("by") if isinstance(ctx.tool_call_metadata, dict) else None
+    return by if isinstance(by, str) and by.strip() else None
+
+
 def _user_prompt(ctx: RunContext[Any], parts: Sequence[Any], *, beside_returns: bool) -> UserPromptPart | None:
     """The user's last prompt among these parts. A tool's files also travel as a prompt, beside its return."""
     prompts = (part for part in reversed(parts) if isinstance(part, UserPromptPart))
@@ -170,7 +252,7 @@ def _user_prompt(ctx: RunContext[Any], parts: Sequence[Any], *, beside_returns: 
 
 def _refusal_of(ctx: RunContext[Any]) -> Error | None:
     """The result of a call that the model did not finish, or did not mean for this toolset."""
-    _, response = _response(ctx)
+    _, response = history.latest_response(ctx)
     call = next((each for each in reversed(response.tool_calls) if each.tool_call_id == ctx.tool_call_id), None)
     if call is None:  # Another tool's code has made it.
         return None
@@ -191,13 +273,21 @@ def _ending(ctx: RunContext[Any], response: ModelResponse) -> object:
 
 
 def _reply(ctx: RunContext[Any], result: Result[Any]) -> Any:
-    # For other providers the framework wraps a failure's text in JSON, which would escape it a second time.
-    if isinstance(result, Error) and ctx.model.system == "anthropic":
+    if _is_flagged(ctx, result):
         raise ToolFailed(result.render())
+    reply, value = _content(result), result.value if isinstance(result, Found) else None
+    return replace(value, return_value=reply, content=None) if isinstance(value, ToolReturn) else reply
+
+
+def _is_flagged(ctx: RunContext[Any], result: Result[Any]) -> bool:
+    """For other providers the framework wraps a failure's text in JSON, which would escape it a second time."""
+    return isinstance(result, Error) and ctx.model.system == "anthropic"
+
+
+def _content(result: Result[Any]) -> Any:
     text, value = result.render(), result.value if isinstance(result, Found) else None
     files = [BinaryContent(data, media_type=kind) for kind, data in images(result)] + _other_files(value, text)
-    reply = [text, *files] if files else text
-    return replace(value, return_value=reply, content=None) if isinstance(value, ToolReturn) else reply
+    return [text, *files] if files else text
 
 
 def _other_files(value: Any, text: str) -> list[Any]:
@@ -209,33 +299,3 @@ def _other_files(value: Any, text: str) -> list[Any]:
     if isinstance(value, BinaryContent):
         return [value] if not value.is_image and f"<{value.media_type}, {len(value.data)} bytes" in text else []
     return [value] if isinstance(value, FileUrl) and value.url in text else []
-
-
-def _response(ctx: RunContext[Any]) -> tuple[int, ModelResponse]:
-    """The model's latest response, and its place in the history. With none, a blank one at -1."""
-    responses = ((index, each) for index, each in enumerate(ctx.messages) if isinstance(each, ModelResponse))
-    return max(responses, key=lambda pair: pair[0], default=(-1, ModelResponse([])))
-
-
-def _mark(ctx: RunContext[Any], call_id: str) -> _Pause | None:
-    return (_response(ctx)[1].metadata or {}).get(f"toolsdk {call_id}")
-
-
-def _set_mark(ctx: RunContext[Any], call_id: str, pause: _Pause, edited: Any) -> None:
-    """Put the pause in the history, on a copy, so that a history saved at an earlier pause keeps its own."""
-    index, response = _response(ctx)
-    for call in response.tool_calls:
-        # The framework shows this very object in the pause, and the next answer brings the arguments that it has.
-        if edited is not None and call.tool_call_id == call_id:
-            call.args = edited
-    metadata = (response.metadata or {}) | {f"toolsdk {call_id}": pause}
-    if index >= 0:
-        ctx.messages[index] = replace(response, metadata=metadata)
-
-
-def _copy_paused_calls(ctx: RunContext[Any]) -> None:
-    """An edit changes a call in place, which must not reach a history that was saved at an earlier pause."""
-    index, response = _response(ctx)
-    if any(_mark(ctx, call.tool_call_id) for call in response.tool_calls):
-        parts = [replace(part) if isinstance(part, ToolCallPart) else part for part in response.parts]
-        ctx.messages[index] = replace(response, parts=parts)
