@@ -1,9 +1,13 @@
 """The form that changes a call before it is approved."""
 
-from datetime import date
+import json
+from datetime import UTC, date, datetime
 from decimal import Decimal
+from enum import Enum
+from typing import Any, Literal
 
 import pytest
+from pydantic import BaseModel
 
 from tests.web.desk import SHIPMENT, Address, Line
 from toolsdk import Irreversible, Toolbox, tool
@@ -164,3 +168,62 @@ def test_a_value_with_no_fields_or_too_many_is_edited_as_json(where, clock, sign
 @pytest.mark.parametrize("typed", ["", "[]", '{"a": 1}', '{"a": "\\ud800"}', "[" * 100_000], ids=range(5))
 def test_a_review_that_was_tampered_with(desk, manager, typed):
     assert manager.post(f"/items/{desk.refund().id}/edit", action="approve", typed=typed).status == 400
+
+
+class Colour(Enum):
+    RED = "red"
+    BLUE = "blue"
+
+
+class Card(BaseModel):
+    kind: Literal["card"]
+    amount: int
+
+
+class Cash(BaseModel):
+    kind: Literal["cash"]
+    amount: Decimal
+    change: "Cash | None" = None
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "typed", "expected"),
+    [
+        (Colour, Colour.RED, {"Value": '"blue"'}, Colour.BLUE),
+        (Literal[1, 2] | None, 1, {"Value": "null"}, None),
+        (bool | None, None, {"Value": "false"}, False),
+        (int | str, "seven", {"Value": "eight"}, "eight"),
+        (set[str], {"a", "b"}, {"Value": "a\nc"}, {"a", "c"}),
+        (list[int], [], {"Value": "1\n2"}, [1, 2]),
+        (list[Colour], [Colour.RED], {"Value": "blue"}, [Colour.BLUE]),
+        (list[str], ["a ", ""], {f"Value{IN}2": "b"}, ["a ", "b"]),
+        (tuple[int, str], (1, "a"), {f"Value{IN}1": "2"}, (2, "a")),
+        (dict[int, float], {7: 1.5, 8: 2.5}, {f"Value{IN}7": "2"}, {7: 2.0, 8: 2.5}),
+        (Card | Cash, Cash(kind="cash", amount=1), {f"Value{IN}Amount": "0.5"}, Cash(kind="cash", amount="0.5")),
+        (
+            datetime,
+            datetime(2031, 1, 1, tzinfo=UTC),
+            {"Value": "2031-01-02 00:00+00:00"},
+            datetime(2031, 1, 2, tzinfo=UTC),
+        ),
+        (Decimal | None, None, {"Value": "0.1"}, Decimal("0.1")),
+        (bytes, b"\xff\x00", {}, b"\xff\x00"),
+        (float, float("inf"), {}, float("inf")),
+        (set[Decimal], {Decimal(1)}, {}, {Decimal(1)}),
+        (Any, json.loads("[" * 90 + "]" * 90), {}, json.loads("[" * 90 + "]" * 90)),
+    ],
+)
+def test_values_of_other_shapes(where, clock, sign_in, annotation, value, typed, expected):
+    sent = []
+
+    @tool(effect=Irreversible())
+    def keep(value: annotation, copies: int) -> str:
+        sent.append((value, copies))
+        return "kept"
+
+    box = Toolbox([keep], ledger=where, clock=clock)
+    with box.run("r"):
+        item = box.inbox.get(keep(value, 1).recovery.inbox_id)
+    assert "Approved by manager" in sign_in("manager", box).edit(item, typed | {"Copies": "2"}).text
+    box.resume()
+    assert sent == [(expected, 2)]

@@ -10,7 +10,8 @@ from toolsdk._ledger.records import RunRecord
 from toolsdk._ledger.stored import load_record
 from toolsdk._ledger.transaction import Tx
 
-_RUNS = """SELECT updated, data, EXISTS (SELECT 1 FROM toolsdk_inbox WHERE status = 'waiting' AND run_id = runs.id)
+# For an EXISTS, PostgreSQL would read all that waits in every run.
+_RUNS = """SELECT updated, data, (SELECT 1 FROM toolsdk_inbox WHERE status = 'waiting' AND run_id = runs.id LIMIT 1)
     FROM toolsdk_runs AS runs WHERE pruned = 0"""
 
 
@@ -96,6 +97,6 @@ def newest_waiting(tx: Tx, tenant: str | None) -> str | None:
     return rows[0][0] if rows else None
 
 
-def _info(updated: float, data: str, is_waiting: int) -> RunInfo:
+def _info(updated: float, data: str, is_waiting: int | None) -> RunInfo:
     run = load_record(RunRecord, data)
     return RunInfo(run.id, run.tenant, run.created, updated, run.events, bool(is_waiting), run.stopped)

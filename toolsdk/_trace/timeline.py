@@ -80,17 +80,11 @@ def _call(data: dict[str, Any]) -> tuple[Tone, str, list[tuple[str, str]]]:
 
 
 def _headline(kind: str, data: dict[str, Any]) -> tuple[Tone, str]:
-    # An approval keeps its approver's name through later changes, which are not that person's doing.
-    by = f" by {data['by']}" if data.get("by") and data.get("status") not in ("used", "void", "replaced") else ""
     match kind:
-        case "approval" if by and data["status"] == "waiting":
-            return "person", f"approval {data['item']} given{by}, waiting for another"
         case "approval" | "outcome" | "question":
-            return "bad" if data["status"] == "denied" else "person", f"{kind} {data['item']} {data['status']}{by}"
+            return _item_headline(kind, data)
         case "effect":
-            tone, state = STATES[data["state"]]
-            move = {"resend": "sent again", "undo_fail": "stands, its undo failed"}.get(data["move"], state)
-            return tone, f"effect {move}" + (by and f", {'approved' if data['move'] == 'claim' else 'settled'}{by}")
+            return _effect_headline(data)
         case "rule":
             return "bad" if data["decision"] == "deny" else "quiet", f"rule: {data['decision'] or 'no match'}"
         case "attempt":
@@ -104,7 +98,24 @@ def _headline(kind: str, data: dict[str, Any]) -> tuple[Tone, str]:
         case "progress":
             return "person", "progress: the user spoke"
         case _:
-            return "bad" if kind in ("stopped", "interrupted") else "quiet", kind + by
+            return "bad" if kind in ("stopped", "interrupted") else "quiet", kind + _by(data)
+
+
+def _item_headline(kind: str, data: dict[str, Any]) -> tuple[Tone, str]:
+    status, by = data["status"], _by(data)
+    said = f"given{by}, waiting for another" if by and status == "waiting" else status + by
+    return "bad" if status == "denied" else "person", f"{kind} {data['item']} {said}"
+
+
+def _effect_headline(data: dict[str, Any]) -> tuple[Tone, str]:
+    (tone, state), by = STATES[data["state"]], _by(data)
+    move = {"resend": "sent again", "undo_fail": "stands, its undo failed"}.get(data["move"], state)
+    return tone, f"effect {move}" + (by and f", {'approved' if data['move'] == 'claim' else 'settled'}{by}")
+
+
+def _by(data: dict[str, Any]) -> str:
+    """An approval keeps its approver's name through later changes, which are not that person's doing."""
+    return f" by {data['by']}" if data.get("by") and data.get("status") not in ("used", "void", "replaced") else ""
 
 
 def _is_blank(value: Any) -> bool:

@@ -63,7 +63,7 @@ def narrowed(schema: Any, value: Any, root: Schema) -> Schema:
     """With references followed, and of a union the member that `value` is. It says in `nullable` if None will do."""
     members = _members(schema, root, 10)
     others = [member for member in members if member.get("type") != "null"]
-    wanted = () if value is None else next(names for kind, names in _TYPES if isinstance(value, kind))
+    wanted = () if value is None else _types_of(value)
     fitting = [member for member in others if member.get("type") in wanted] or others or [{}]
     chosen = next((member for member in fitting if _has_same_tags(member, value)), fitting[0])
     return {**chosen, "nullable": len(others) < len(members)}
@@ -72,7 +72,7 @@ def narrowed(schema: Any, value: Any, root: Schema) -> Schema:
 def input_for(value: Any, schema: Schema, root: Schema) -> Input | None:
     """The schema says what it takes, or else the value's type does. None if no input could hold it."""
     is_optional = value is None or schema.get("nullable", False)
-    kind = schema.get("type") or next(names[0] for each, names in _TYPES if isinstance(value, each))
+    kind = schema.get("type") or _types_of(value)[0]
     if isinstance(value, bytes) or "const" in schema:
         return None
     if choices := schema.get("enum") or ([True, False] if kind == "boolean" else None):
@@ -83,10 +83,26 @@ def input_for(value: Any, schema: Schema, root: Schema) -> Input | None:
         return Input("number", text, partial(_number, schema, _exact_type(value, schema)), is_optional)
     if kind in ("array", "object"):
         return _collection(value, schema, root, is_optional)
+    if parse := _format_of(value, schema):
+        return Input("line", text, parse, is_optional)
+    return _text(text, schema, is_optional)
+
+
+def _types_of(value: Any) -> tuple[str, ...]:
+    return next(names for kind, names in _TYPES if isinstance(value, kind))
+
+
+def _format_of(value: Any, schema: Schema) -> Callable[[str], Any] | None:
     for name, (exact, parse, example) in _FORMATS.items():
         if isinstance(value, exact) or (value is None and schema.get("format") == name):
-            return Input("line", text, partial(_formatted, parse, example), is_optional)
-    return _text(text, schema, is_optional)
+            return partial(_formatted, parse, example)
+    return None
+
+
+def _target(reference: str, node: Any) -> Any:
+    for part in reference.split("/")[1:]:
+        node = node.get(part) if isinstance(node, Mapping) else None
+    return node
 
 
 def _members(schema: Any, root: Schema, depth: int) -> list[Schema]:
@@ -94,10 +110,7 @@ def _members(schema: Any, root: Schema, depth: int) -> list[Schema]:
         return [{}]
     own = {word: each for word, each in schema.items() if word not in ("$ref", "anyOf", "oneOf")}
     if "$ref" in schema:
-        target: Any = root
-        for part in schema["$ref"].split("/")[1:]:
-            target = target.get(part) if isinstance(target, Mapping) else None
-        inner = [target]
+        inner = [_target(schema["$ref"], root)]
     elif isinstance(schema.get("type"), list):
         inner = [{"type": name} for name in own.pop("type")]
     else:

@@ -22,13 +22,8 @@ def submit(visit: Visit) -> Response:
     # A halt of a name that no tool has would look like a stop, and be none.
     if action not in ("halt", "release") or (action == "halt" and tool not in (None, *visit.tools())):
         raise bad_form()
-    standing = next((halt for halt in visit.overview.halts() if halt.tool == tool), None)
-    if action == "halt" and standing:
-        return _page(visit, 409, f"{standing.by} has already stopped that, and it is still stopped.")
-    if action == "release" and not standing:
-        return _page(visit, 409, "That has already been started again.")
-    if action == "release" and standing and visit.form.get("since") != str(standing.time):
-        return _page(visit, 409, f"{standing.by} has stopped that anew since you opened this page. It stays stopped.")
+    if overtaken := _overtaken(visit, action, tool):
+        return _page(visit, 409, overtaken)
     try:
         if action == "halt":
             visit.box.halt(by=visit.person.name, reason=visit.form.get("reason", "").strip(), tool=tool)
@@ -37,6 +32,18 @@ def submit(visit: Visit) -> Response:
     except UsageError as error:
         return _page(visit, 422, words.refusal(error))
     return visit.go_to("/halt")
+
+
+def _overtaken(visit: Visit, action: str, tool: str | None) -> str | None:
+    """What has happened since the form was shown, if that makes it out of date."""
+    standing = next((halt for halt in visit.overview.halts() if halt.tool == tool), None)
+    if standing is None:
+        return "That has already been started again." if action == "release" else None
+    if action == "halt":
+        return f"{standing.by} has already stopped that, and it is still stopped."
+    if visit.form.get("since") != str(standing.time):
+        return f"{standing.by} has stopped that anew since you opened this page. It stays stopped."
+    return None
 
 
 def _require_all_tenants(visit: Visit) -> None:
