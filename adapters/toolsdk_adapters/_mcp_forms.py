@@ -20,8 +20,10 @@ APPROVAL_FORM = {
 }
 
 
-def tool_reply(result: Result[Any]) -> types.CallToolResult:
+def tool_reply(result: Result[Any], reminder: str | None = None) -> types.CallToolResult:
     text = result.render()
+    if reminder:
+        text = json.dumps(json.loads(text) | {"reminder": reminder}, ensure_ascii=False, separators=(",", ":"))
     pictures = [types.ImageContent(data=data, mime_type=kind) for kind, data in encoded_images(result)]
     return types.CallToolResult(
         content=[types.TextContent(text=text), *pictures],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 import uuid
@@ -14,9 +15,9 @@ from mcp.server.mcpserver import Context
 from mcp.server.request_state import authenticated_principal
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolsdk import Error, InboxItem, LedgerError, Result, Run, Toolbox, UsageError
+from toolsdk import Error, InboxItem, LedgerError, Recovery, Result, Run, Toolbox, UsageError
 from toolsdk.extend import arecall, aremember, keyed_digest
-from toolsdk_adapters._runs import Runs, approval_id, digest, hears_user, no_run_id
+from toolsdk_adapters._runs import RunId, Runs, approval_id, digest, hears_user, no_run_id
 
 Ctx: TypeAlias = Context[Any, Any]
 RUN_ID, CALL_ID, MESSAGE_ID = (f"toolsdk/{key}" for key in ("run_id", "call_id", "message_id"))
@@ -25,6 +26,11 @@ _LULL = 60.0  # Seconds. A model in a loop does not pause for this long, so the 
 _FIX = (
     "this HTTP request belongs to no session, so give the write a `key=` (and send one that is not blank), "
     f"or pass server(box, run_id=...), or have the client send `{RUN_ID}` in `_meta`"
+)
+_NOT_YOURS = Error(
+    "unauthorized",
+    "The call did not run, since its conversation cannot be opened for this caller. The server's log says why.",
+    recovery=Recovery(tier="ask_human", advice="Tell the user. Do not try again."),
 )
 
 
@@ -38,13 +44,15 @@ class ClientCall(NamedTuple):
     """The run is a connection's, and nothing will say when the user speaks."""
     note_name: str | None = None
     """For a keyed write with no run id: the note that leads the same call back to its approval."""
+    is_back: bool = False
+    """It has come back to the run in which it asked."""
 
 
 class Clients:
     """A call's run is the one that its request names, or else its connection's, or else one for that call alone."""
 
-    def __init__(self, runs: Runs[Ctx]) -> None:
-        self._runs = runs
+    def __init__(self, runs: Runs[Ctx], tenant: RunId[Ctx]) -> None:
+        self._runs, self._tenant = runs, tenant
         self._process_run = f"mcp-{uuid.uuid4().hex}"
         self._connection_runs: dict[int, str] = {}
         self._refused_at: dict[str, float] = {}
@@ -54,14 +62,23 @@ class Clients:
         """The call in its run, or the refusal of a write whose repeat would go unnoticed."""
         request = _request(ctx)
         meta: dict[str, Any] = dict(request.meta or {}) if request else {}
-        user, connection_run = _user(request), self._connection_run(request)
+        user, tenant = _user(request), self._tenant_mark(ctx)
         # A client chooses the id that it sends, so the id counts only among the runs of the user who signed in.
         named_run = f"{meta[RUN_ID]}{user}" if meta.get(RUN_ID) else None
-        single_run = f"mcp-call{user}-{uuid.uuid4().hex}"
-        run = await self._runs.aopen(ctx, named_run or connection_run or single_run)
+        # One connection may serve several tenants, and each has a run of its own there.
+        connection = self._connection_run(request)
+        connection_run, owner = connection and f"{connection}{tenant}", f"{user}{tenant}"
+        single_run = f"mcp-call{owner}-{uuid.uuid4().hex}"
+        try:
+            run = await self._runs.aopen(ctx, named_run or connection_run or single_run)
+            if tenant:
+                await run.atenant()
+        except UsageError as error:  # Its words may name another tenant, so they go only to the log.
+            logging.getLogger("toolsdk").warning("A call of %r was refused. %s", name, error)
+            return _NOT_YOURS
         call = ClientCall(run, name, arguments, meta.get(CALL_ID), meta.get(MESSAGE_ID))
         if run.id == single_run:
-            return await self._open_single(ctx, call, user)
+            return await self._open_single(ctx, call, owner)
         if (refusal := self._runs.refusal(run, name)) is not None:
             return refusal
         return call._replace(is_blind=run.id == connection_run and not call.message_id)
@@ -80,10 +97,12 @@ class Clients:
         item_id, code = approval_id(result), result.code if isinstance(result, Error) else None
         if call.is_blind and code in ("stopped", "denied"):  # Only the user's next message lifts these.
             self._refused_at[call.run.id] = time.monotonic()
-        if call.note_name and (item_id or code == "denied"):  # A denial clears the note, so that it binds no stranger.
+        # The note is cleared once the outcome has been told, so that a denial binds no stranger.
+        is_over = call.is_back and code not in ("stopped", "in_progress", "outcome_unknown")
+        if call.note_name and (item_id or is_over or code == "denied"):
             await aremember(self._notes(), call.note_name, item_id)
 
-    async def _open_single(self, ctx: Ctx, call: ClientCall, user: str) -> ClientCall | Error:
+    async def _open_single(self, ctx: Ctx, call: ClientCall, owner: str) -> ClientCall | Error:
         """A call that has a run to itself starts a new one, unless it comes back for its approval."""
         effect = self._effects.get(call.name)
         try:
@@ -92,20 +111,24 @@ class Clients:
             return call
         if keyed is None and effect in ("dry_runnable", "irreversible"):
             return no_run_id(call.name, _FIX)
-        call = call._replace(note_name=keyed and f"{keyed}{user}")
+        call = call._replace(note_name=keyed and f"{keyed}{owner}")
         items = [item for item, _ in await answered(self._runs.box, ctx, call.name, call.arguments)]
         for item in items + await self._noted(call):
-            if item.run_id.startswith(f"mcp-call{user}-"):
-                return call._replace(run=await self._runs.aopen(ctx, item.run_id))
+            if item.run_id.startswith(f"mcp-call{owner}-"):
+                return call._replace(run=await self._runs.aopen(ctx, item.run_id), is_back=True)
         return call
 
     async def _noted(self, call: ClientCall) -> list[InboxItem]:
-        """The approval that the same call asked for before, if it still has a bearing."""
+        """The approval that the same call asked for before, if its outcome has not been told."""
         with suppress(UsageError, LedgerError):  # It may have been pruned. Making the call will report an outage.
             if call.note_name and (item_id := await arecall(self._notes(), call.note_name)):
-                item = await self._runs.box.inbox.aget(item_id)
-                return [item] if item.status in ("waiting", "approved", "denied") else []
+                return [await self._runs.box.inbox.aget(item_id)]
         return []
+
+    def _tenant_mark(self, ctx: Ctx) -> str:
+        """What marks a run as that of the request's tenant. It is empty if there is none."""
+        tenant = self._tenant(ctx) if callable(self._tenant) else self._tenant
+        return "" if tenant is None else f"+{digest(tenant)[:16]}"
 
     def _notes(self) -> Run:
         """Notes are in the ledger so that any worker finds them. No call is made in this run."""

@@ -12,6 +12,7 @@ from mcp.shared.inbound import find_invalid_x_mcp_header
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolsdk import Error, Result, Toolbox, UsageError
+from toolsdk_adapters._mcp_asked import Asked
 from toolsdk_adapters._mcp_forms import APPROVAL_FORM, read_answer, shows_forms, tool_reply
 from toolsdk_adapters._mcp_runs import ClientCall, Clients, Ctx, answered, question_key
 from toolsdk_adapters._runs import RunId, Runs, Values, approval_message
@@ -29,7 +30,7 @@ _OUTPUT = {
         "confidence": {"type": "number"},
         "scope": {"description": "What was searched, if empty."},
         "recovery": {"type": "object", "description": "What to do next."},
-        **{name: {"type": "string"} for name in ("reason", "note", "code", "message")},
+        **{name: {"type": "string"} for name in ("reason", "note", "code", "message", "reminder")},
         **{name: {"type": "boolean"} for name in ("partial", "replayed", "conclusive", "retryable", "maybe_applied")},
     },
 }
@@ -42,21 +43,22 @@ def server(
     run_id: RunId[Ctx] = None,
     facts: Values[Ctx] = None,
     context: Values[Ctx] = None,
+    tenant: RunId[Ctx] = None,
     **settings: Any,
 ) -> MCPServer[Any]:
     """An `MCPServer` with the toolbox's tools. `settings` go to its constructor.
 
-    `run_id`, `facts` and `context` are values, or functions of the request's `Context`. The default run is the one
-    that the request's metadata names, or else the connection's. Over HTTP with no session, each call has its own.
+    `run_id`, `facts`, `context` and `tenant` are values, or functions of the request's `Context`. The default run is
+    the one that the request's metadata names, or else the connection's. Over HTTP with no session, each call has one.
     """
-    runs = Runs(box, run_id, facts, context, how="make server(box, run_id=...) give an id for every request")
-    return _Server(runs, name, **{"log_level": None} | settings)
+    runs = Runs(box, run_id, facts, context, tenant, how="make server(box, run_id=...) give an id for every request")
+    return _Server(runs, Clients(runs, tenant), name, **{"log_level": None} | settings)
 
 
 class _Server(MCPServer[Any]):
-    def __init__(self, runs: Runs[Ctx], name: str, **settings: Any) -> None:
+    def __init__(self, runs: Runs[Ctx], clients: Clients, name: str, **settings: Any) -> None:
         super().__init__(name, **settings)
-        self._runs, self._clients = runs, Clients(runs)
+        self._runs, self._clients = runs, clients
         self._listed = {each["name"]: _listing(each) for each in runs.box.schemas()}
 
     async def list_tools(self) -> list[types.Tool]:
@@ -74,8 +76,12 @@ class _Server(MCPServer[Any]):
             return tool_reply(call)
         await self._clients.hear_user(call)
         await self._take_answers(ctx, call)
+        asked = Asked(self._runs, call.run)
+        earlier = await asked.answered()
         result = await self._make_with_approvals(context, call)
-        return result if isinstance(result, types.InputRequiredResult) else tool_reply(result)
+        if isinstance(result, types.InputRequiredResult):
+            return result
+        return tool_reply(result, await asked.reminder(earlier, result))
 
     def _tool_input_schema(self, name: str) -> dict[str, Any] | None:
         """The SDK checks a request's `Mcp-Param-*` headers against this, and has no public way to supply it."""
@@ -85,7 +91,7 @@ class _Server(MCPServer[Any]):
         """On the newer protocol, a call comes again with the answers to its questions."""
         for item, answer in await answered(self._runs.box, ctx, call.name, call.arguments):
             # A client can send answers unasked. They must not reach another run's items, or go round a hook.
-            if item.run_id == call.run.id and self._runs.pauses(call.run, item.tool or ""):
+            if item.run_id == call.run.id and self._runs.pauses(call.run, item.tool or "") and item.approvals == 1:
                 await self._record(ctx, item.id, answer)
 
     async def _make_with_approvals(self, ctx: Ctx | None, call: ClientCall) -> Result[Any] | types.InputRequiredResult:
@@ -97,6 +103,8 @@ class _Server(MCPServer[Any]):
             if item_id is None or ctx is None or not shows_forms(ctx.client_capabilities):
                 return result
             item = await self._runs.box.inbox.aget(item_id)
+            if item.approvals > 1:  # A form does not say who filled it in, so its yes would not count.
+                return result
             key, message = question_key(item, call.name, call.arguments), approval_message(item)
             if key in (ctx.input_responses or {}):  # It was asked, and the answer was neither yes nor no.
                 return result

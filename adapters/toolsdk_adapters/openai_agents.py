@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar, overload
 
 from toolsdk import Decision, InboxItem, Run, Toolbox
-from toolsdk.extend import apending_approval, arecall, aremember, one_try, recall
+from toolsdk.extend import apending_approval, arecall, one_try, recall
 from toolsdk_adapters import _runs
 from toolsdk_adapters._endings import UNFINISHED, cut_off
 from toolsdk_adapters._runs import (
@@ -25,6 +25,7 @@ from toolsdk_adapters._schemas import provider_schemas
 with extra("openai-agents"):
     from agents import (
         FunctionTool,
+        ItemHelpers,
         RunContextWrapper,
         RunState,
         Tool,
@@ -34,24 +35,40 @@ with extra("openai-agents"):
         ToolInputGuardrailData,
         ToolOutputImage,
         ToolOutputText,
+        TResponseInputItem,
     )
     from agents.tool_context import ToolContext
 
     from toolsdk_adapters._openai_agents_order import reply_id, take_turn
+    from toolsdk_adapters._openai_agents_pauses import (
+        Pauses,
+        is_news,
+        note_pause,
+        parsed,
+        pause,
+        pause_of,
+        user_contents,
+    )
 
-__all__ = ["approve", "question", "reject", "tools"]
+__all__ = ["approve", "catch_up", "question", "reject", "tools"]
 
 Context = RunContextWrapper[Any]
+_State = TypeVar("_State", bound=RunState[Any, Any])
 
 
 def tools(
-    box: Toolbox, *, run_id: RunId[Context], facts: Values[Context] = None, context: Values[Context] = None
+    box: Toolbox,
+    *,
+    run_id: RunId[Context],
+    facts: Values[Context] = None,
+    context: Values[Context] = None,
+    tenant: RunId[Context] = None,
 ) -> list[Tool]:
     """The toolbox as function tools. The framework has no id that survives a pause, so `run_id` is required.
 
     Each option is a value, or a function of the `RunContextWrapper`.
     """
-    runs = Runs(box, run_id, facts, context, how="give tools(box, run_id=...) an id")
+    runs = Runs(box, run_id, facts, context, tenant, how="give tools(box, run_id=...) an id")
     made: list[Tool] = []
     for each in provider_schemas(box):
         takes_arguments = bool(each["parameters"]["properties"])
@@ -74,17 +91,28 @@ def tools(
     return made
 
 
-def question(box: Toolbox, interruption: ToolApprovalItem, *, run_id: str) -> dict[str, Any] | None:
+def question(
+    box: Toolbox, interruption: ToolApprovalItem, *, run_id: str, tenant: str | None = None
+) -> dict[str, Any] | None:
     """What to show the person, the preview included. None if the toolbox did not ask for this pause."""
-    item = _item(box, interruption, run_id)
+    item = _item(box, interruption, run_id, tenant)
     return None if item is None else _runs.question(item)
 
 
-def approve(box: Toolbox, state: RunState[Any, Any], interruption: ToolApprovalItem, *, run_id: str, by: str) -> None:
-    """`state.approve`, in a person's name, which a repeat needs."""
+def approve(
+    box: Toolbox,
+    state: RunState[Any, Any],
+    interruption: ToolApprovalItem,
+    *,
+    run_id: str,
+    by: str,
+    tenant: str | None = None,
+) -> None:
+    """`state.approve`, in a person's name, which a repeat needs, as does a call that several must approve."""
+    item = _item(box, interruption, run_id, tenant)
     # The predicate is not shown that a call is incomplete, and `run.resume()` would act on a yes that was recorded.
     is_whole = getattr(interruption.raw_item, "status", None) in (None, "completed")
-    if is_whole and (item := _item(box, interruption, run_id)) is not None and item.status == "waiting":
+    if is_whole and item is not None and item.status == "waiting" and by not in item.approved_by:
         box.inbox.approve(item.id, by=by)
     state.approve(interruption)
 
@@ -97,9 +125,12 @@ def reject(
     run_id: str,
     by: str = "user",
     reason: str | None = None,
+    tenant: str | None = None,
 ) -> None:
     """Use this for `state.reject`, which no tool gets to hear of. It raises if the call was approved before."""
-    item = _item(box, interruption, run_id)
+    item = _item(box, interruption, run_id, tenant)
+    while item is not None and item.replaced_by is not None:  # A no also covers the call as someone has edited it.
+        item = box.inbox.get(item.replaced_by)
     if item is None or item.status not in ("waiting", "approved", "denied", "used"):
         state.reject(interruption, rejection_message=reason)
         return
@@ -107,6 +138,39 @@ def reject(
         box.inbox.deny(item.id, by=by, reason=reason)
     # The framework lets the call reach the toolbox, which refuses it: so the model reads the denial, and it counts.
     state.approve(interruption)
+
+
+@overload
+async def catch_up(
+    box: Toolbox, given: _State, *, run_id: str, tenant: str | None = None, context: Mapping[str, Any] | None = None
+) -> _State: ...
+@overload
+async def catch_up(
+    box: Toolbox,
+    given: str | list[TResponseInputItem],
+    *,
+    run_id: str,
+    tenant: str | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> list[TResponseInputItem]: ...
+async def catch_up(
+    box: Toolbox,
+    given: RunState[Any, Any] | str | list[TResponseInputItem],
+    *,
+    run_id: str,
+    tenant: str | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> RunState[Any, Any] | list[TResponseInputItem]:
+    """The runner's input, with what people have decided in the inbox. It approves nothing.
+
+    `given` is a paused state, a message or a history. Approved calls may run here, with `context` for what they inject.
+    """
+    runs = Runs[None](box, run_id, None, context, tenant, how="give catch_up(run_id=...) an id")
+    pauses = Pauses(runs, await runs.aopen(None))
+    if isinstance(given, RunState):
+        await pauses.go_on(given)
+        return given
+    return await pauses.with_news(ItemHelpers.input_to_new_input_list(given))
 
 
 class _Bridge:
@@ -129,7 +193,7 @@ class _Bridge:
         # state is resumed, and a call that needs a second question is let through to tell the model so.
         if (seen := await self._seen(ctx, run, call_id, arguments)) is not None:
             return seen == item.id
-        await aremember(run, _pause(self._name, call_id, arguments), [_user_message(ctx), item.id])
+        await note_pause(run, pause(self._name, call_id, arguments), _user_message(ctx), item)
         return True
 
     async def invoke(self, ctx: ToolContext[Any], arguments: str) -> str | list[ToolOutputText | ToolOutputImage]:
@@ -139,7 +203,7 @@ class _Bridge:
         if (refusal := self._runs.refusal(run, self._name)) is not None:
             return refusal.render()
         is_approved = ctx.is_tool_approved(ctx.qualified_tool_name, call_id)
-        if seen := is_approved and await self._seen(ctx, run, call_id, _parsed(arguments)):
+        if seen := is_approved and await self._seen(ctx, run, call_id, parsed(arguments)):
             await self._runs.adecide(seen, Decision(True))
         with one_try(reply_id(call_id)):
             result = await run.acall(self._name, arguments, call_id=call_id)
@@ -158,23 +222,19 @@ class _Bridge:
 
     async def _open(self, ctx: Context) -> Run:
         run = await self._runs.aopen(ctx)
-        if (message_id := _user_message(ctx)) is not None and hears_user(run):
+        is_woken = any(map(is_news, user_contents(ctx.turn_input)[-1:]))
+        if (message_id := _user_message(ctx)) is not None and hears_user(run) and not is_woken:
             await run.aprogress(message_id)
         return run
 
     async def _seen(self, ctx: Context, run: Run, call_id: str, arguments: Any) -> str | None:
-        message_id, item_id = await arecall(run, _pause(self._name, call_id, arguments)) or (None, None)
+        message_id, item_id = await arecall(run, pause(self._name, call_id, arguments)) or (None, None)
         return item_id if message_id == _user_message(ctx) else None
 
 
-def _item(box: Toolbox, interruption: ToolApprovalItem, run_id: str) -> InboxItem | None:
-    pause = _pause(interruption.name, interruption.call_id, _parsed(interruption.arguments))
-    seen = recall(box.run(run_id), pause)
+def _item(box: Toolbox, interruption: ToolApprovalItem, run_id: str, tenant: str | None) -> InboxItem | None:
+    seen = recall(box.run(run_id, tenant=tenant), pause_of(interruption))
     return box.inbox.get(seen[1]) if seen else None
-
-
-def _pause(name: str | None, call_id: str | None, arguments: Any) -> str:
-    return f"pause {name} {call_id} {digest(arguments)}"
 
 
 def _user_message(ctx: Context) -> str | None:
@@ -182,12 +242,5 @@ def _user_message(ctx: Context) -> str | None:
 
     Where the server keeps the history, the size of the first request tells one "yes" from the next.
     """
-    said = [item.get("content") for item in ctx.turn_input if isinstance(item, dict) and item.get("role") == "user"]
+    said = user_contents(ctx.turn_input)
     return digest([said, [each.input_tokens for each in ctx.usage.request_usage_entries[:1]]]) if said else None
-
-
-def _parsed(arguments: str | None) -> Any:
-    try:
-        return json.loads(arguments or "")
-    except ValueError:
-        return None

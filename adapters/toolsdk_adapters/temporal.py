@@ -8,7 +8,8 @@ from __future__ import annotations
 import asyncio
 import json
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,7 +17,8 @@ from pydantic import BaseModel, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
 from toolsdk import Decision, Error, InboxItem, Recovery, Result, Run, Toolbox, UsageError
-from toolsdk_adapters._runs import RunId, Runs, Values, extra, question, setting
+from toolsdk.extend import arecall, aremember
+from toolsdk_adapters._runs import RunId, Runs, Values, as_data, extra, needs_name, question, setting
 from toolsdk_adapters._temporal_payloads import MOST_BYTES, RESULT, Json, fits, fitted, shortened
 
 with extra("temporal"):
@@ -25,7 +27,7 @@ with extra("temporal"):
     from temporalio.exceptions import ActivityError, ApplicationError, ApplicationErrorCategory
     from temporalio.exceptions import TimeoutError as ActivityTimeout
 
-__all__ = ["Outcome", "activities", "call"]
+__all__ = ["Outcome", "activities", "call", "catch_up"]
 
 Ask: TypeAlias = Callable[[Json], Awaitable[Decision]]
 
@@ -51,28 +53,25 @@ def activities(
     run_id: RunId[activity.Info] = None,
     facts: Values[activity.Info] = None,
     context: Values[activity.Info] = None,
+    tenant: RunId[activity.Info] = None,
 ) -> list[Callable[..., Any]]:
     """The `activities=` of a worker. Every worker of a task queue needs the same tools and the same ledger.
 
-    `run_id`, `facts` and `context` are values, or functions of `activity.info()`. The default run is the workflow's id.
+    Each option is a value, or a function of `activity.info()`. The default run is the workflow's id.
     """
-    runs = Runs(box, run_id, facts, context, how="start the activity from a workflow, or pass activities(run_id=)")
+    how = "start the activity from a workflow, or pass activities(run_id=)"
+    runs = Runs(box, run_id, facts, context, tenant, how=how)
 
     @activity.defn(name="toolsdk_call")
     async def make_call(request: Json) -> Json:
-        info, name, beating = activity.info(), request["name"], asyncio.create_task(_heartbeat())
-        try:
-            run = await runs.aopen(info, info.workflow_id)
+        name = request["name"]
+        async with _working(runs) as run:
             if request.get("facts"):
                 await run.facts.aupdate(request["facts"])
             if request.get("message_id"):
                 await run.aprogress(request["message_id"])
             refusal, lease = runs.refusal(run, name), setting(box, name, "lease")
             result = await _deliver(run, name, request["arguments"], lease) if refusal is None else refusal
-        except UsageError as error:
-            raise _mistake(str(error)) from None  # Temporal would send the cause too, at any length.
-        finally:
-            beating.cancel()
         waits = isinstance(result, Error) and result.code == "approval_required" and result.recovery
         item = await box.inbox.aget(waits.inbox_id) if waits and waits.inbox_id else None
         return fitted({"text": result.render(), "question": item and question(item), "asks": runs.pauses(run, name)})
@@ -86,10 +85,28 @@ def activities(
 
     @activity.defn(name="toolsdk_decide")
     async def decide(item_id: str, decision: Decision) -> str | None:
-        await runs.adecide(item_id, decision)
+        if not decision.args:
+            await runs.adecide(item_id, decision)
+        elif decision.counts(needs_name=needs_name(await box.inbox.aget(item_id))):
+            try:
+                await box.inbox.aapprove(item_id, by=(decision.by or "").strip() or "user", args=decision.args)
+            except UsageError as error:
+                activity.logger.warning("An edit was not recorded. %s", error)
         return _why_withdrawn(await box.inbox.aget(item_id))
 
-    return [make_call, answered, decide]
+    @activity.defn(name="toolsdk_catch_up")
+    async def tell() -> str | None:
+        async with _working(runs) as run:
+            # The text is given only once, so it is kept for a retry in case this attempt's reply is lost.
+            told_to, told = await arecall(run, "told") or (None, None)
+            if told_to == _activity_id():
+                return str(told)
+            if text := await run.acatch_up():
+                text = shortened(as_data(text), MOST_BYTES // 12)  # In JSON, a character takes up to twelve bytes.
+                await aremember(run, "told", [_activity_id(), text])
+            return text
+
+    return [make_call, answered, decide, tell]
 
 
 async def call(
@@ -139,21 +156,30 @@ async def call(
     return Outcome(RESULT.validate_json(rendering), rendering)
 
 
+async def catch_up(**options: Any) -> str | None:
+    """In a workflow: `run.catch_up()`, for calls that it did not wait for. `options` are for the activity."""
+    text: str | None = await workflow.execute_activity("toolsdk_catch_up", **_DEFAULTS | options)
+    return text
+
+
 async def _await_answer(shown: Json, ask: Ask | None, wait: timedelta | None, where: Json) -> str | None:
     """Wait until the item is answered, through `ask` or in the inbox. If it was withdrawn instead, gives the reason."""
-    item_id = shown["inbox_id"]
+    item_id, needs_several = shown["inbox_id"], shown.get("approvals", 1) > 1  # An older history does not have it.
     polling: Json = {"retry_policy": _POLLING, "schedule_to_close_timeout": wait}
     waits: list[asyncio.Task[Any]] = [workflow.start_activity("toolsdk_answered", item_id, **where | polling)]
 
     async def ask_and_record(ask: Ask) -> str | None:
-        decision = await ask(shown)
-        if not isinstance(decision, Decision):
-            raise _mistake(f"`ask` must give a Decision(approved, by=...), not {decision!r}.")
-        decision = Decision(decision.approved, *(each and shortened(each) for each in (decision.by, decision.reason)))
-        withdrawn: str | None = await workflow.execute_activity("toolsdk_decide", args=[item_id, decision], **where)
-        if not decision.counts(needs_name=shown["repeat"]):
-            await workflow.wait_condition(lambda: False)  # Only the inbox can answer now.
-        return withdrawn
+        heard: list[Decision] = []
+        # One yes of several may not settle it, nor may an edit. So it asks again, until the polling finds it settled.
+        while (decision := _checked(await ask(shown))) not in heard:
+            heard.append(decision)
+            withdrawn: str | None = await workflow.execute_activity("toolsdk_decide", args=[item_id, decision], **where)
+            if not (decision.approved and (needs_several or decision.args)):
+                if decision.counts(needs_name=shown["repeat"]):
+                    return withdrawn
+                break
+        await workflow.wait_condition(lambda: False)  # Only the inbox can answer now.
+        return None
 
     waits += [asyncio.create_task(ask_and_record(ask))] if ask else []
     try:
@@ -162,6 +188,13 @@ async def _await_answer(shown: Json, ask: Ask | None, wait: timedelta | None, wh
     finally:
         for each in waits:
             each.cancel()
+
+
+def _checked(decision: object) -> Decision:
+    if not isinstance(decision, Decision):
+        raise _mistake(f"`ask` must give a Decision(approved, by=...), not {decision!r}.")
+    by, reason = (each and shortened(each) for each in (decision.by, decision.reason))
+    return Decision(decision.approved, by, reason, args=dict(decision.args) if decision.args else None)
 
 
 def _why_withdrawn(item: InboxItem) -> str | None:
@@ -181,13 +214,30 @@ def _gave_up(error: ActivityError) -> bool:
 async def _deliver(run: Run, name: str, arguments: str, lease: float) -> Result[Any]:
     """Every attempt of an activity is the same call. A retry outwaits the claim of a worker that has died."""
     info, deadline = activity.info(), time.monotonic() + 2 * lease
-    call_id = f"{info.workflow_run_id or info.activity_run_id}/{info.activity_id}"
     while True:
-        result = await run.acall(name, arguments, call_id=call_id)
+        result = await run.acall(name, arguments, call_id=_activity_id())
         is_claimed = isinstance(result, Error) and result.code == "in_progress"
         if not is_claimed or info.attempt == 1 or time.monotonic() > deadline:
             return result
         await asyncio.sleep(lease / 5)
+
+
+def _activity_id() -> str:
+    """It is the same for every attempt of an activity."""
+    info = activity.info()
+    return f"{info.workflow_run_id or info.activity_run_id}/{info.activity_id}"
+
+
+@asynccontextmanager
+async def _working(runs: Runs[activity.Info]) -> AsyncIterator[Run]:
+    """The activity's run, with a heartbeat for as long as it is used."""
+    info, beating = activity.info(), asyncio.create_task(_heartbeat())
+    try:
+        yield await runs.aopen(info, info.workflow_id)
+    except UsageError as error:
+        raise _mistake(str(error)) from None  # Temporal would send the cause too, at any length.
+    finally:
+        beating.cancel()
 
 
 async def _heartbeat() -> None:

@@ -13,12 +13,15 @@ with workflow.unsafe.imports_passed_through():
     import httpx
 
     from toolsdk import Decision, Empty, Found, Irreversible, Policy, Toolbox, tool
-    from toolsdk_adapters.temporal import activities, call
+    from toolsdk_adapters.temporal import activities, call, catch_up
 
 
 @workflow.defn
 class Script:
-    """Makes the calls that it is given: each is the keywords of `call`, and a list of them is made at once."""
+    """Makes the calls that it is given: each is the keywords of `call`, and a list of them is made at once.
+
+    The step "catch up" gives that function's text in place of an outcome's.
+    """
 
     def __init__(self):
         self.shown, self.decisions = [], {}
@@ -28,16 +31,19 @@ class Script:
         outcomes = []
         for step in steps:
             outcomes += await asyncio.gather(*map(self.make, step if isinstance(step, list) else [step]))
-        return [[each.text, each.result.kind] for each in outcomes]
+        return outcomes
 
-    def make(self, step):
+    async def make(self, step):
+        if step == "catch up":
+            return [await catch_up(), None]
         times = {key: timedelta(seconds=step[key]) for key in ("wait", "heartbeat_timeout") if key in step}
-        return call(ask=self.ask, **step | times)
+        outcome = await call(ask=self.ask, **step | times)
+        return [outcome.text, outcome.result.kind]
 
     async def ask(self, question):
         self.shown.append(question)
         await workflow.wait_condition(lambda: question["inbox_id"] in self.decisions)
-        return self.decisions[question["inbox_id"]]
+        return self.decisions.pop(question["inbox_id"])
 
     @workflow.signal
     def decide(self, inbox_id: str, decision: Decision):

@@ -340,7 +340,7 @@ async def test_a_request_that_ended_with_no_answer_is_withdrawn(shop, monkeypatc
     await run.arollback()
     ended = replace(await box.inbox.aget(item_id), status=status)
     monkeypatch.setattr(type(box.inbox), "aget", lambda self, id: asyncio.sleep(0, ended))
-    _, answered, decide = activities(box)
+    _, answered, decide, _ = activities(box)
     assert await ActivityEnvironment().run(answered, item_id) == "The run was rolled back."
     assert await ActivityEnvironment().run(decide, item_id, YES) == "The run was rolled back."
     assert shop.count("approval", status="approved") == 0

@@ -54,11 +54,10 @@ def test_a_persons_answer_reaches_the_model_and_every_read_is_traced(desk):
         assert [each["tier"] for each in failures] == ["retry_step", "retry_step", "replan", "ask_human"]
         assert f"toolsdk answer {failures[-1]['inbox_id']}" in failures[-1]["advice"]
         desk.toolsdk("answer", failures[-1]["inbox_id"], "Try the archive")
-        desk.echo(wire, text("first"))
         (run,) = desk.toolsdk("runs", "--json")
         later = [json.dumps(desk.echo(wire, text("later"))) for _ in range(3)]
     assert ["Try the archive" in each for each in later] == [True, False, False]
-    assert sum(event["kind"] == "call" for event in desk.toolsdk("trace", run["id"], "--json")) == 8
+    assert sum(event["kind"] == "call" for event in desk.toolsdk("trace", run["id"], "--json")) == 7
 
 
 def test_many_searches_may_find_nothing_and_a_tool_that_reads_files_may_give_anything(desk):

@@ -33,7 +33,8 @@ class ServerTool(NamedTuple):
         meta = call.meta if isinstance(running.effect, ReadOnly | None) else call.meta | {CALL_ID: running.key}
         params = call.params | {"name": self.listed["name"]} | ({"_meta": meta} if meta else {})
         call.sent = arguments if call.sent is None else call.sent
-        response, value = await self._send(params | ({"arguments": arguments} if call.arguments is not None else {}))
+        has_arguments = arguments or call.arguments is not None  # An approver may add one where the host gave none.
+        response, value = await self._send(params | ({"arguments": arguments} if has_arguments else {}))
         if arguments == call.sent:  # `relax` runs a read again with fewer filters, and that is not the answer.
             call.response, call.value = response, value
             if response is not None and call.on_response is not None:

@@ -14,6 +14,7 @@ from mcp import types
 
 from toolsdk import Error, Found, LedgerError, Policy, Result, Run, Toolbox, UsageError
 from toolsdk.extend import only_reads, remember
+from toolsdk_adapters._mcp_asked import Asked
 from toolsdk_adapters._mcp_runs import CALL_ID, MESSAGE_ID
 from toolsdk_adapters._proxy.catalog import ACCOUNT_ARGUMENT, SERVER_ARGUMENT, Catalog
 from toolsdk_adapters._proxy.conversation import Conversation
@@ -25,6 +26,7 @@ from toolsdk_adapters._proxy.responses import response_to
 from toolsdk_adapters._proxy.settings import Settings
 from toolsdk_adapters._proxy.stderr import say
 from toolsdk_adapters._proxy.upstream import Upstream
+from toolsdk_adapters._runs import Runs
 
 CHECKED = "checked settings"
 """The note that stands for the settings which were last found to fit the server."""
@@ -40,12 +42,19 @@ class Books(NamedTuple):
     run_id: str
     surroundings: str
     account: str | None
+    tenant: str | None
+
+
+class Opened(NamedTuple):
+    catalog: Catalog
+    run: Run
+    asked: Asked
 
 
 class Guard:
     def __init__(self, server: Upstream, settings: Settings, books: Books) -> None:
         self._server, self._settings, self._books = server, settings, books
-        self._opened: tuple[Catalog, Run] | None = None
+        self._opened: Opened | None = None
         self._boxes: list[Toolbox] = []
         self._is_stale = True
         self._listing = asyncio.Lock()
@@ -67,14 +76,16 @@ class Guard:
         """The response, unless the call has been given one already."""
         name, call_id = str(call.name), next(filter(None, map(call.meta.get, _CALL_IDS)), None)
         try:
-            catalog, run = await self.open(call.envelope, name)
+            catalog, run, asked = await self.open(call.envelope, name)
         except (Unanswered, LedgerError, UsageError) as cause:
             return response_to(call, not_run(f"The call did not run. {cause}"), None, reshapes=False)
         reads = only_reads(run, name_in_box := catalog.names.get(name, name))
         await self._conversation.before(run, call.meta.get(MESSAGE_ID), reads=reads)
-        call.on_response = self._shortcut(name, reads=reads)
+        answered = await asked.answered()
+        call.on_response = self._shortcut(name, is_plain_read=reads and not answered)
         result = await run.acall(name_in_box, call.arguments, call_id=call_id)
         await self._conversation.after(run, result)
+        self._unsaid += filter(None, [await asked.reminder(answered, result)])
         if isinstance(result, Found) and call.request_id is None:
             # The host already has the answer, so what a person has said meanwhile goes with the next one.
             self._unsaid += filter(None, [result.note])
@@ -86,14 +97,14 @@ class Guard:
             self._unsaid = []
         return response
 
-    async def open(self, envelope: Message, name: str = "") -> tuple[Catalog, Run]:
+    async def open(self, envelope: Message, name: str = "") -> Opened:
         """The server's tools as they are now. A name that is not among them may be one that was added in silence."""
         async with self._listing:
-            if self._opened is None or self._is_stale or name not in self._opened[0].listed:
+            if self._opened is None or self._is_stale or name not in self._opened.catalog.listed:
                 self._is_stale = False
                 try:
                     listed = await self._server.list_tools(envelope)
-                    if self._opened is None or listed != self._opened[0].listed:
+                    if self._opened is None or listed != self._opened.catalog.listed:
                         self._opened = await asyncio.to_thread(self._open, listed)
                 except BaseException:
                     self._is_stale = True
@@ -103,21 +114,23 @@ class Guard:
     def toolbox(self, catalog: Catalog, ledger: str) -> Toolbox:
         return Toolbox(catalog.tools(), policy=catalog.policy(), ledger=ledger)
 
-    def _shortcut(self, name: str, *, reads: bool) -> Callable[[HostCall], None] | None:
+    def _shortcut(self, name: str, *, is_plain_read: bool) -> Callable[[HostCall], None] | None:
         """Tracing a read takes longer than all the rest, and the host need not wait for it."""
-        return _respond_if_plain if reads and not self._unsaid and not self._settings.may_remark_on(name) else None
+        has_remarks = self._unsaid or self._settings.may_remark_on(name)
+        return _respond_if_plain if is_plain_read and not has_remarks else None
 
-    def _open(self, listed: dict[str, Message]) -> tuple[Catalog, Run]:
+    def _open(self, listed: dict[str, Message]) -> Opened:
         catalog = Catalog(self._server, listed, self._settings, has_account=self._books.account is not None)
         if missing := self._settings.tools.keys() - listed.keys():
             say(f"The server no longer lists {', '.join(sorted(missing))}. The next start checks the settings again.")
             with closing(Toolbox([], ledger=self._books.ledger)) as notes:
-                remember(notes.run(self._books.run_id), CHECKED, None)
+                remember(notes.run(self._books.run_id, tenant=self._books.tenant), CHECKED, None)
         box = self.toolbox(catalog, self._books.ledger)
         self.close()  # A call that is still under way in the earlier toolbox opens it again.
         self._boxes = [*self._boxes[-1:], box]
         context = {SERVER_ARGUMENT: self._books.run_id, ACCOUNT_ARGUMENT: self._books.account}
-        return catalog, box.run(self._books.run_id, context=context)
+        run = box.run(self._books.run_id, context=context, tenant=self._books.tenant)
+        return Opened(catalog, run, Asked(Runs[None](box, run.id, None, None, how="set `run_id`"), run))
 
     def _with_command(self, result: Result[Any]) -> Result[Any]:
         """The model's reply is the only place where the user can learn how to answer."""
@@ -151,12 +164,13 @@ class Recorder(Guard):
         except Unanswered as cause:
             return failure(None, types.CONNECTION_CLOSED, cause.error.message)
 
-    def _shortcut(self, name: str, *, reads: bool) -> Callable[[HostCall], None]:
+    def _shortcut(self, name: str, *, is_plain_read: bool) -> Callable[[HostCall], None]:
         return lambda call: call.respond(call.response or {})
 
 
 def _respond_if_plain(call: HostCall) -> None:
-    if not isinstance(call.value, Error):
+    is_as_asked = call.sent == (call.arguments or {})  # If an approver changed it, the result will say so.
+    if is_as_asked and not isinstance(call.value, Error):
         result = as_read(call.value, call.sent or {})
         if isinstance(result, Found) and not (result.partial or result.note):
             call.respond(response_to(call, result, None, reshapes=False))

@@ -43,7 +43,7 @@ def undo(target: Target, config: Path, ledger: str, count: int) -> Rollback:
 async def _serve(target: Target, config: Path | None, ledger: str, kind: type[Guard]) -> None:
     settings = Settings() if config is None else load(config)
     books = target.books(ledger, settings)
-    if settings.tools or settings.policy:
+    if settings.tools or settings.policy or settings.tenant:
         await _check(target, settings, config, books)
     async with target.connect(settings) as server:
         host = Host()
@@ -71,7 +71,7 @@ async def _check(target: Target, settings: Settings, config: Path | None, books:
     """
     checked = fingerprint(settings.model_dump_json(), target.command, target.url)
     with closing(Toolbox([], ledger=books.ledger)) as box:
-        if await arecall(run := box.run(books.run_id), CHECKED) == checked:
+        if await arecall(run := box.run(books.run_id, tenant=books.tenant), CHECKED) == checked:
             return
         listed = await _survey(target, settings)
         catalog = Catalog(target.connect(settings), listed, settings, has_account=target.account is not None)
@@ -93,7 +93,7 @@ async def _undo(target: Target, settings: Settings, ledger: str, count: int) -> 
         envelope = await server.greet()
         CALL.set(HostCall(None, {"id": 0, "params": {"_meta": envelope}}, {}))
         with closing(Guard(server, settings, target.books(ledger, settings))) as guard:
-            catalog, run = await guard.open(envelope)
+            catalog, run, _ = await guard.open(envelope)
             catalog.check_names()
             effects = await run.aeffects()
             undoable = {catalog.names[name] for name, own in settings.tools.items() if own.undo}

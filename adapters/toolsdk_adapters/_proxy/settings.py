@@ -119,6 +119,7 @@ _UNSET = ToolSettings()
 
 class Settings(_WithPolicy):
     run_id: Annotated[str, Field(pattern=r"^[\w.:/-]{1,100}$")] | None = None
+    tenant: Annotated[str, Field(pattern=r"^[\w.:/@-]{1,100}$")] | None = None
     timeout: _Seconds = 600.0
     start_timeout: _Seconds = 25.0  # Many hosts give up after 30, and would then show no cause.
     tools: dict[str, ToolSettings] = Field(default_factory=dict)

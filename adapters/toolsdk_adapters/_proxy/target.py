@@ -32,7 +32,7 @@ class Target(NamedTuple):
 
     def books(self, ledger: str, settings: Settings) -> Books:
         surroundings = fingerprint(sorted(os.environ.items()), os.getcwd(), sorted(self.headers.items()))
-        return Books(ledger, settings.run_id or self._run_id(), surroundings, self.account)
+        return Books(ledger, settings.run_id or self._run_id(), surroundings, self.account, settings.tenant)
 
     def _run_id(self) -> str:
         """A doubt must outlast a start from another folder, but `--db app.db` is another server in each folder."""
