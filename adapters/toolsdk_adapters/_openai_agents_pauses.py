@@ -56,10 +56,7 @@ class Pauses:
 
     async def go_on(self, state: RunState[Any, Any]) -> None:
         """Give each paused call its result, if it has been answered or if the user has said more."""
-        interruptions, said = state.get_interruptions(), user_contents(state.pending_input)
-        has_spoken = not all(map(is_news, said))
-        if has_spoken and hears_user(self._run):  # A tool is not shown what was added to a state.
-            await self._run.aprogress(digest([said, [each.call_id for each in interruptions]]))
+        interruptions, has_spoken = state.get_interruptions(), await self._hear_user(state)
         passed, is_paused = set(), False
         for interruption in interruptions:
             item = await self._item(pause_of(interruption))
@@ -84,6 +81,15 @@ class Pauses:
         lines += [self._still_waits(item) for item in await self._open() if item.status == "waiting"]
         at = len(items) - len(user_contents(items[-1:]))
         return [*items[:at], *_message("\n".join(filter(None, lines))), *items[at:]]
+
+    async def _hear_user(self, state: RunState[Any, Any]) -> bool:
+        """Whether a message of the user's was added to the state. A tool is not shown it, so the run is told here."""
+        said = user_contents(state.pending_input)
+        if all(map(is_news, said)):
+            return False
+        if hears_user(self._run):
+            await self._run.aprogress(digest([said, [each.call_id for each in state.get_interruptions()]]))
+        return True
 
     async def _stage_news(self, state: RunState[Any, Any]) -> None:
         staged = state.pending_input
