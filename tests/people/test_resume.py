@@ -1,13 +1,16 @@
 """`box.resume()`, and how its results reach the model."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Annotated
 
 import pytest
 from pydantic import SecretStr
 
 from tests.people.refunds import ALLOW, CALL, Books, asked, values
-from tests.support.till import both_ways, only, outcome, reader
-from toolsdk import Irreversible, Rule, tool
+from tests.support.till import LATE, ORDER, Till, both_ways, only, outcome, reader
+from toolsdk import Error, Irreversible, Policy, Rule, Toolbox, tool
 from toolsdk.guards import Injected
 from toolsdk.testing import Crash, with_faults
 
@@ -128,6 +131,28 @@ def test_catch_up_tells_the_model_once(make_box, books, way, answer, words):
     told = run.catch_up()
     assert told.startswith('The earlier call refund {"order":"A1","amount":') and words in told
     assert run.catch_up() is None and len(books.amounts) <= 1
+
+
+@pytest.mark.parametrize(("max_wait", "words"), [(60, "now has a result"), (0, "has given no result yet")])
+def test_catch_up_waits_for_a_call_that_another_process_is_running(ledger, max_wait, words):
+    till = Till(LATE)
+    worker, chat = (Toolbox([till.tool()], policy=Policy(max_wait=max_wait), ledger=ledger) for _ in range(2))
+    approved(chat, "r", ORDER, "pay")
+    with closing(worker), closing(chat), ThreadPoolExecutor() as pool:
+        pool.submit(worker.resume)
+        assert till.entered.wait(60)
+        if max_wait:
+            threading.Timer(0.1, till.released.set).start()
+        told = chat.run("r").catch_up()
+        till.released.set()
+    assert words in told and len(told.splitlines()) == len(till.charges) == 1
+
+
+def test_a_call_that_met_an_outage_is_no_news(make_box):
+    till = Till(Error("rate_limited", "Slow down."))
+    box = make_box(till.tool(), call_attempts=1)
+    approved(box, "r", ORDER, "pay")
+    assert values(box.resume()) == ["rate_limited"] and "earlier" not in box.run("r").call("nothing").render()
 
 
 def test_what_nobody_has_taken_rides_on_the_next_result(make_box, books):

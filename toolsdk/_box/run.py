@@ -15,7 +15,7 @@ from toolsdk._data.frozen import thaw
 from toolsdk._data.plain import brief, shorten
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._drivers.steps import Steps, Uninterrupted, adrive, drive
-from toolsdk._engine import questions, reviews
+from toolsdk._engine import handing_back, questions, reviews
 from toolsdk._engine.audit import EffectInfo, info
 from toolsdk._engine.entries import make, probe
 from toolsdk._engine.opening import request_in
@@ -23,7 +23,7 @@ from toolsdk._engine.rollback import Rollback, roll_back
 from toolsdk._errors import near_match
 from toolsdk._guards.base import RunView
 from toolsdk._guards.gates import Gate, Verdict
-from toolsdk._ledger import effects, items, memos, news, results
+from toolsdk._ledger import effects, items, memos, results
 from toolsdk._ledger.facts import read_checklist, write_checklist
 from toolsdk._ledger.records import Event, InboxItem
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, OPEN_APPROVAL, STANDING
@@ -232,18 +232,10 @@ class Run:
         return make(self._request(name, self._session.find_tool(name), None, caller), self._session)
 
     def _catch_up(self) -> Steps[str | None]:
-        def is_any(tx: Tx) -> bool:
-            return bool(tx.run(self.id).answers or tx.run(self.id).news or tx.items_in(OPEN_APPROVAL, self.id))
-
-        def take(tx: Tx) -> list[str]:
-            run = tx.run(self.id)
-            items.lapse_all(tx, self.id)
-            return news.take(run)
-
-        if not (yield from in_run(self._session, is_any, "read")):
+        if not (yield from handing_back.may_have_news(self._session)):
             return None
         yield from self._resume()
-        return "\n".join((yield from in_run(self._session, take, "write"))) or None
+        return "\n".join((yield from handing_back.collect(self._session))) or None
 
     def _awaited_approval(self, name: str, given: Any, call_id: str | None) -> Steps[InboxItem | None]:
         return probe(self._model_call(name, given, call_id, "probe"), self._session)

@@ -38,7 +38,6 @@ class Claimed(NamedTuple):
 
     call: WriteCall
     claim: Claim
-    approval_id: str | None = None
 
 
 class Sent(NamedTuple):

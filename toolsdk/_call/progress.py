@@ -58,6 +58,8 @@ class Progress:
     used_a_call = False
     answers: Sequence[str] = ()
     """What it has taken from the run, and may have to give back: budget, one of `max_calls`, and people's answers."""
+    approval_id: str | None = None
+    """The approval that it has used up."""
     edit_note = ""
     """For the model, if the call or the effect that it stands for has other arguments than the model gave."""
     crashed = False

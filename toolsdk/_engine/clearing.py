@@ -12,7 +12,7 @@ from toolsdk._data.plain import brief
 from toolsdk._drivers.steps import Steps
 from toolsdk._engine import loops
 from toolsdk._engine.opening import with_key
-from toolsdk._ledger import effects, items, results
+from toolsdk._ledger import effects
 from toolsdk._ledger.records import ItemRecord
 from toolsdk._ledger.transaction import Tx
 from toolsdk._permission import approval, edits, quoting, rulings, vetting
@@ -26,7 +26,6 @@ from toolsdk._writes.history import Earlier, New, Past
 T = TypeVar("T")
 C = TypeVar("C", bound=Identified)
 WOULD_RUN = Refused(Error("denied", "A probe does not run."))
-_UNDER_WAY = Error("in_progress", "It was started on approval, and has given no result yet.", maybe_applied=True)
 ROUNDS = 50  # Only concurrent callers who keep taking each other's approval need more than a few.
 
 
@@ -88,9 +87,7 @@ def claim_after(before: Past) -> Take[WriteCall, Claimed | Replayed]:
         permitted = _permit(tx, call, vetted, past.repeats)
         if not isinstance(permitted, Permitted):
             return permitted
-        item = permitted.approval
-        claim = claims.claim_new(tx, call, past, item, vetted.ruled.rule, vetted.ruled.why)
-        return Claimed(call, claim, item.id if item else None)
+        return Claimed(call, claims.claim_new(tx, call, past, permitted.approval, vetted.ruled.rule, vetted.ruled.why))
 
     return claim
 
@@ -103,8 +100,6 @@ def reserve(tx: Tx, call: Identified, vetted: Vetted) -> NotYet | None:
     if call.quote.cost:
         effects.spend(tx.run(call.session.id), call.quote.cost)
         call.progress.reserved = call.quote.cost
-    if permitted.approval is not None and call.caller.kind == "resume":
-        approval.keep_result(tx, permitted.approval.id, results.store_masked(_UNDER_WAY, ()))
     return None
 
 
@@ -165,6 +160,5 @@ def _permit(tx: Tx, call: Identified, vetted: Vetted, repeats: tuple[str, ...]) 
     if call.caller.kind == "probe":
         return WOULD_RUN
     if found is not None:
-        found.effect_id = call.key
-        items.set_status(tx, found, "used")
+        approval.use(tx, call, found)
     return Permitted(found)

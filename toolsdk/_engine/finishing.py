@@ -5,15 +5,15 @@ from __future__ import annotations
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from toolsdk._call.endings import Ending, Ran, Replayed, Sent
+from toolsdk._call.endings import Ending, Replayed, Sent
 from toolsdk._call.run_calls import Identified, RunCall, in_call
 from toolsdk._data.bulk import is_bulky
 from toolsdk._data.copies import copied
-from toolsdk._data.frozen import freeze
 from toolsdk._data.plain import plain, shorten
 from toolsdk._drivers.steps import Compute, Given, Steps
 from toolsdk._engine import loops, questions, recovery
 from toolsdk._engine.advice import with_answer, with_note, with_uncounted_recovery
+from toolsdk._engine.handing_back import leave_for_the_model
 from toolsdk._engine.interruptions import note_undeclared
 from toolsdk._engine.present import present
 from toolsdk._errors import LedgerError
@@ -128,7 +128,7 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     result = result if counted.recovery is result.recovery else changed(result, recovery=counted.recovery)
     answers = []
     if call.caller.kind == "resume":
-        _leave_for_the_model(tx, call, prepared, effect)
+        leave_for_the_model(tx, call, prepared.ending, prepared.stored, effect)
     # A framework that pauses for an approval throws that result away, and so it must carry nothing.
     elif (run.answers or run.news) and not call.is_nested and getattr(result, "code", None) != "approval_required":
         run.news.pop(effect.id if effect else call.ref, None)  # This call's own result says more.
@@ -137,23 +137,6 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     _remember(tx, call, prepared, effect, counted)
     _trace(tx, call, prepared, result, counted.loop)
     return result, counted.question, answers
-
-
-def _leave_for_the_model(tx: Tx, call: RunCall, prepared: _Prepared, effect: EffectRecord | None) -> None:
-    """No model is there when a call is resumed, so its result waits in the run. A call that may yet run has none."""
-    ending, result = prepared.ending, prepared.ending.result
-    item = tx.item(call.caller.approval.id) if call.caller.approval else None
-    if isinstance(ending, Ran) and item is not None:
-        approval.keep_result(tx, item.id, prepared.stored)
-    if call.caller.effect is not None:
-        is_news = effect is not None and effect.state == "done" and not effect.reported
-    elif item is not None and item.status == "used":  # Of the processes that raced for it, the one that ran it tells.
-        is_news = isinstance(ending, Ran | Sent)
-    else:
-        is_news = item is not None and item.status == "void"
-    if is_news and (about := effect or item):
-        given = marked(result, max_chars=min(call.policy.max_chars, news.LONGEST_RESULT)).render()
-        news.tell(tx, call.session.id, about.id, call.spec.name, freeze(call.shown.data), f"now has a result: {given}")
 
 
 def _record_after_outage(call: RunCall, prepared: _Prepared, closed: Closing, tx: Tx) -> None:

@@ -10,8 +10,8 @@ from toolsdk._data.secrets import mask, named_secrets
 from toolsdk._ledger.records import RunRecord
 from toolsdk._ledger.transaction import Tx
 
-_MOST = 20
-LONGEST_RESULT = 4000
+_MOST, _LONGEST = 20, 8000
+UNDER_WAY = "has been approved and started, and has given no result yet."
 _TOO_MANY = "More calls have been decided than are listed here. Make a call again to read its outcome."
 
 
@@ -20,9 +20,13 @@ def tell(tx: Tx, run_id: str, about: str, tool: str | None, args: Any, what: str
     run, given = tx.run(run_id), thaw(args)
     known = (*tx.secrets, *named_secrets(given))
     text = f"The earlier call {tool} {brief(mask(given, known), 300)} {mask(what, known)}"
-    run.news[about] = shorten(text, 2 * LONGEST_RESULT)
+    run.news[about] = shorten(text, _LONGEST)
     if len(run.news) > _MOST:
         run.news = {"": _TOO_MANY} | dict(list(run.news.items())[1 - _MOST :])
+
+
+def is_under_way(run: RunRecord) -> bool:
+    return any(text.endswith(UNDER_WAY) for text in run.news.values())
 
 
 def take(run: RunRecord) -> list[str]:

@@ -19,7 +19,7 @@ from toolsdk._data.secrets import mask
 from toolsdk._declare.policy import Decision
 from toolsdk._drivers.steps import Steps
 from toolsdk._errors import UsageError
-from toolsdk._ledger import decisions, effects, items, memos, notices, results
+from toolsdk._ledger import decisions, effects, items, memos, news, notices, results
 from toolsdk._ledger.records import EffectRecord, ItemRecord, new_id
 from toolsdk._ledger.states import OPEN_APPROVAL, STANDING
 from toolsdk._ledger.transaction import Tx
@@ -27,6 +27,7 @@ from toolsdk._permission.rulings import Ruled
 from toolsdk._results.variants import Error, Found, Recovery, changed
 from toolsdk._writes import filing, history
 
+_UNDER_WAY = Error("in_progress", f"This call {news.UNDER_WAY}", maybe_applied=True)
 _NEEDS_NAME = "So only the inbox, or a Decision that names `by`, can approve it: an allow rule or a bare True cannot."
 
 
@@ -77,7 +78,7 @@ def wording_shown(call: Identified) -> Steps[Arguments | None]:
 
 def give_back(tx: Tx, claimed: Claimed, effect: EffectRecord) -> None:
     """A resumed call met an outage. No model is there to call again, so its approval must not be spent for nothing."""
-    if (item := tx.item(claimed.approval_id or "")) is None or effect.called_off:
+    if (item := tx.item(claimed.call.progress.approval_id or "")) is None or effect.called_off:
         return
     effect.reported = True
     tx.save_effect(effect)
@@ -99,11 +100,13 @@ def ask_for_owed(tx: Tx, call: WriteCall, effect_id: str, ruled: Ruled) -> Refus
     return waiting(_open(tx, call, ruled, f"It was sent before, and did not happen.{since}", past.repeats))
 
 
-def keep_result(tx: Tx, item_id: str, stored: dict[str, Any]) -> None:
-    """A resumed call that is no write has no effect to replay, so its approval holds the result for the model."""
-    if (item := tx.item(item_id)) is not None and item.status == "used":
-        item.result = stored
-        tx.save_item(item)
+def use(tx: Tx, call: Identified, item: ItemRecord) -> None:
+    item.effect_id, call.progress.approval_id = call.key, item.id
+    if call.caller.kind == "resume":  # The model may come back before there is a result.
+        is_write = isinstance(call, WriteCall)
+        item.result = None if is_write else results.store_masked(_UNDER_WAY, ())
+        news.tell(tx, item.run_id, call.key if is_write else item.id, item.tool, item.args, news.UNDER_WAY)
+    items.set_status(tx, item, "used")
 
 
 def withdraw(tx: Tx, call: Identified, why: str) -> None:

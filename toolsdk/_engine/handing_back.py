@@ -1,0 +1,67 @@
+"""No model is there when a call is resumed. Its result is left in the run, and is collected from there."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from toolsdk._call.calls import SCOPE, enclosing_calls
+from toolsdk._call.endings import Ending, Ran, Sent
+from toolsdk._call.run_calls import RunCall
+from toolsdk._call.session import Session, in_run
+from toolsdk._data.frozen import freeze
+from toolsdk._drivers.steps import Sleep, Steps
+from toolsdk._ledger import items, news
+from toolsdk._ledger.records import EffectRecord, ItemRecord
+from toolsdk._ledger.states import OPEN_APPROVAL
+from toolsdk._ledger.transaction import Tx
+from toolsdk._results.variants import marked
+
+_LONGEST_RESULT = 4000
+
+
+def leave_for_the_model(
+    tx: Tx, call: RunCall, ending: Ending, stored: dict[str, Any], effect: EffectRecord | None
+) -> None:
+    item_id = call.progress.approval_id or (call.caller.approval and call.caller.approval.id)
+    item = tx.item(item_id) if item_id else None
+    if isinstance(ending, Ran) and item is not None:
+        item.result = stored  # It has no effect to replay, so the model's own call is given this.
+        tx.save_item(item)
+    if (about := effect or item) is None:
+        return
+    if _is_news(ending, item, effect):
+        given = marked(ending.result, max_chars=min(call.policy.max_chars, _LONGEST_RESULT)).render()
+        news.tell(tx, call.session.id, about.id, call.spec.name, freeze(call.shown.data), f"now has a result: {given}")
+    elif isinstance(ending, Sent) and item is not None:
+        tx.run(call.session.id).news.pop(about.id, None)
+
+
+def may_have_news(session: Session) -> Steps[bool]:
+    def is_any(tx: Tx) -> bool:
+        run = tx.run(session.id)
+        return bool(run.answers or run.news or tx.items_in(OPEN_APPROVAL, run.id))
+
+    return in_run(session, is_any, "read")
+
+
+def collect(session: Session) -> Steps[list[str]]:
+    """A notice may wake a chat while another process runs its call, and no second one comes. So this waits for it."""
+    waited, patience = 0.0, 0.0 if any(enclosing_calls(SCOPE.get())) else session.policy_for(None).max_wait
+    while (told := (yield from in_run(session, partial(_take, session.id, waited < patience), "write"))) is None:
+        yield Sleep(session.ledger.clock, pause := min(0.05 + waited / 2, 1))
+        waited += pause
+    return told
+
+
+def _take(run_id: str, may_wait: bool, tx: Tx) -> list[str] | None:
+    run = tx.run(run_id)
+    items.lapse_all(tx, run_id)
+    return None if may_wait and news.is_under_way(run) else news.take(run)
+
+
+def _is_news(ending: Ending, approval: ItemRecord | None, effect: EffectRecord | None) -> bool:
+    """A call that may yet run has no result. Of the processes that race for an approval, the one that uses it tells."""
+    if approval is None:
+        return effect is not None and effect.state == "done" and not effect.reported
+    return approval.status == "void" or (approval.status == "used" and isinstance(ending, Ran | Sent))
