@@ -5,10 +5,13 @@ INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pytho
 EVERYTHING = --editable . --all-extras --requirements pyproject.toml --group test
 NPM_SERVERS = $(addprefix @modelcontextprotocol/server-,filesystem@2026.8.31 memory@2026.8.31 everything@2026.8.31)
 
-.PHONY: demo test lint bench test-lowest
+.PHONY: demo desk test lint bench test-lowest
 
 demo: $(VENV)/demo.installed
 	@$(BIN)/python -m examples.booking
+
+desk: $(VENV)/desk.installed
+	@$(BIN)/python -m examples.desk
 
 test: $(VENV)/test.installed $(if $(shell command -v npm),$(VENV)/npm.installed)
 	$(BIN)/python -m pytest --numprocesses auto --dist loadfile $(TESTS)
@@ -30,7 +33,7 @@ test-lowest:
 
 # AIRLINE_RUNS=runs.jsonl adds the replay of recorded runs, and RECORDED="outputs.jsonl replies.jsonl" scores those.
 bench: $(VENV)/bench.installed
-	for name in reliability overhead scale faults kills replies reading long_trace proxy; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in reliability overhead scale people faults kills replies reading long_trace proxy; do $(BIN)/python -m benchmarks.$$name || exit; done
 	$(if $(AIRLINE_RUNS),$(BIN)/python -m benchmarks.replay $(AIRLINE_RUNS))
 	$(if $(RECORDED),$(BIN)/python -m benchmarks.recorded $(RECORDED))
 
@@ -40,6 +43,10 @@ $(BIN)/uv:
 
 $(VENV)/demo.installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/desk.installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[web]'
 	@touch $@
 
 $(VENV)/test.installed: pyproject.toml | $(BIN)/uv
