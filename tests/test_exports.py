@@ -16,8 +16,9 @@ EXPORTS = {
     "toolsdk": """Call Decision DryRunnable EffectInfo Empty Error Event Finding Found InboxItem Irreversible
         LedgerError LowConfidence Policy ReadOnly Recovery Result ResultError Reversible Rollback Rule Run Scored
         Toolbox UsageError approve_at_terminal current_call refusals sniff tool""",
-    "toolsdk.extend": """Exchange Reply ReplyRule add_reply_rule apending_approval arecall aremember classify
-        current_run images keyed_digest one_try only_reads pending_approval recall remember""",
+    "toolsdk.extend": """Exchange Overview Reply ReplyRule add_reply_rule apending_approval arecall aremember
+        audit_csv classify current_run images keyed_digest one_try only_reads pending_approval recall remember
+        templates""",
     "toolsdk.guards": "After Filled From Gate Injected Passed Pinned Stages Verdict",
     "toolsdk.planning": "Attempt Outcome Planner Situation Step aexecute execute ref",
     "toolsdk.testing": """Crash FakeClock ScriptedApprover acheck_at_most_once assert_result check_at_most_once
@@ -26,7 +27,7 @@ EXPORTS = {
     "toolsdk_adapters.google_adk": "tools",
     "toolsdk_adapters.httpx": "AsyncTransport Transport classify",
     "toolsdk_adapters.httpx2": "AsyncTransport Transport classify",
-    "toolsdk_adapters.langchain": "tools wrap",
+    "toolsdk_adapters.langchain": "catch_up tools wrap",
     "toolsdk_adapters.mcp": "from_client server",
     "toolsdk_adapters.openai": """achat_results aresponses_results chat_results chat_tools responses_results
         responses_tools""",
@@ -35,13 +36,14 @@ EXPORTS = {
     "toolsdk_adapters.pydantic_ai": "toolset",
     "toolsdk_adapters.requests": "Session",
     "toolsdk_adapters.temporal": "Outcome activities call",
+    "toolsdk_adapters.web": "app",
 }
-RUN_METHODS = (
-    "ask available call done effects explain last plan progress remaining resume review rollback stopped trace"
-)
-INBOX_METHODS = "answer approve deny get pending resolve"
+RUN_METHODS = """ask available call catch_up done effects explain last plan progress remaining resume review rollback
+    stopped tenant trace"""
+BOX_METHODS = "effects forget halt release resume"
+INBOX_METHODS = "answer approve deny get pending resolve revoke"
 POLICY_FIELDS = """approval_ttl approve ask budget call_attempts lease max_calls max_chars max_repeats max_stall
-    max_wait observers overrides passthrough replans request_ttl rules step_retries tiers wait"""
+    max_wait notify observers overrides passthrough replans request_ttl rules step_retries tiers wait"""
 
 
 def undocumented(names):
@@ -75,8 +77,9 @@ def test_a_module_exports_these_names_and_the_reference_lists_them(name):
 
 def test_the_members_of_what_users_hold():
     box = Toolbox([], ledger=":memory:")
-    assert members(box) == {"close", "inbox", "policy", "run", "schemas"}
+    assert members(box) == {"close", "inbox", "policy", "run", "schemas"} | with_twins(BOX_METHODS)
     assert members(box.run("any")) == {"id", "facts", "context", "dry_run"} | with_twins(RUN_METHODS)
     assert members(box.inbox) == with_twins(INBOX_METHODS)
     assert sorted(Policy.model_fields) == POLICY_FIELDS.split()
-    assert undocumented([*members(box), *RUN_METHODS.split(), *INBOX_METHODS.split(), *Policy.model_fields]) == []
+    methods = f"close inbox policy run schemas {BOX_METHODS} {RUN_METHODS} {INBOX_METHODS}"
+    assert undocumented([*methods.split(), *Policy.model_fields]) == []

@@ -115,16 +115,8 @@ class _Toolset(AbstractToolset[Any]):
         catches_up = bool(ctx.messages) and not self._has_caught_up and (has_moved_on or not history.open_calls(ctx))
         if denials or prompt or catches_up:
             run = await self._runs.aopen(ctx, ctx.conversation_id)
-            with one_try(uuid.uuid4().hex):
-                for denial in denials:
-                    await self._record_denial(ctx, run, denial)
-                for call in history.open_calls(ctx) if has_moved_on else []:
-                    await self._close(ctx, run, call)
-            if prompt and hears_user(run):
-                await run.aprogress(prompt.timestamp.isoformat())
-            if catches_up and hears_user(run):
-                await _catch_up(ctx, run, f"news for {digest(list(self._tools))}")
-            self._has_caught_up |= catches_up
+            await self._end_pauses(ctx, run, denials, has_moved_on=has_moved_on)
+            await self._begin_turn(ctx, run, prompt, catches_up=catches_up)
         return dict(self._tools)
 
     async def call_tool(
@@ -135,8 +127,7 @@ class _Toolset(AbstractToolset[Any]):
         run, call_id = await self._runs.aopen(ctx, ctx.conversation_id), ctx.tool_call_id or ""
         if (refusal := self._runs.refusal(run, name)) is not None:
             return _reply(ctx, refusal)
-        is_resumed = ctx.tool_call_approved or history.latest_response(ctx)[1].run_id != ctx.run_id
-        seen = await self._seen(ctx, run, call_id) if is_resumed else None
+        seen = await self._seen(ctx, run, call_id) if _is_resumed(ctx) else None
         if seen is not None and (error := not_to_be_made(await self._runs.afind(run, seen["inbox_id"]))) is not None:
             return _reply(ctx, error)
         edited = seen is not None and ctx.tool_call_approved and await self._record_approval(ctx, run, seen, tool_args)
@@ -149,11 +140,26 @@ class _Toolset(AbstractToolset[Any]):
         if seen is not None and not _can_pause_again(ctx, seen, item_id):
             return _reply(ctx, result if edited or seen["inbox_id"] == item_id else to_ask_again(result))
         pause = Pause(inbox_id=item_id, run_id=run.id, tool=name, args_digest=digest(tool_args), agent_run=ctx.run_id)
-        if seen is None:
-            await aremember(run, f"pause {call_id}", pause)
-        if seen is None or history.mark(ctx, call_id):
-            history.set_mark(ctx, call_id, pause, tool_args if edited else None)
+        await _note_pause(ctx, run, pause, tool_args if edited else None, is_first=seen is None)
         raise ApprovalRequired(metadata=question(await self._runs.box.inbox.aget(item_id)))
+
+    async def _end_pauses(
+        self, ctx: RunContext[Any], run: Run, denials: list[ToolReturnPart], *, has_moved_on: bool
+    ) -> None:
+        with one_try(uuid.uuid4().hex):
+            for denial in denials:
+                await self._record_denial(ctx, run, denial)
+            for call in history.open_calls(ctx) if has_moved_on else []:
+                await self._close(ctx, run, call)
+
+    async def _begin_turn(
+        self, ctx: RunContext[Any], run: Run, prompt: UserPromptPart | None, *, catches_up: bool
+    ) -> None:
+        if prompt and hears_user(run):
+            await run.aprogress(prompt.timestamp.isoformat())
+        if catches_up and hears_user(run):
+            await _catch_up(ctx, run, f"news for {digest(list(self._tools))}")
+        self._has_caught_up |= catches_up
 
     def _end_disguise(self, ctx: RunContext[Any]) -> None:
         if self._disguised is not None:
@@ -228,6 +234,18 @@ async def _catch_up(ctx: RunContext[Any], run: Run, note: str) -> None:
     if text:
         part = history.CatchUpPart(content=text, source=ToolResultSource(tool_name="toolsdk"))
         ctx.enqueue(part, placement="before_prompt")
+
+
+async def _note_pause(ctx: RunContext[Any], run: Run, pause: Pause, edited: Any, *, is_first: bool) -> None:
+    call_id = ctx.tool_call_id or ""
+    if is_first:
+        await aremember(run, f"pause {call_id}", pause)
+    if is_first or history.mark(ctx, call_id):
+        history.set_mark(ctx, call_id, pause, edited)
+
+
+def _is_resumed(ctx: RunContext[Any]) -> bool:
+    return ctx.tool_call_approved or history.latest_response(ctx)[1].run_id != ctx.run_id
 
 
 def _can_pause_again(ctx: RunContext[Any], seen: Pause, item_id: str) -> bool:

@@ -54,7 +54,7 @@ def test_every_answer_reaches_its_customer_and_each_refund_is_made_once(desk):
     for person in (manager, manager, finance):
         person.post(f"/items/{ids['acme-espresso']}", data={"action": "approve"})
     assert "$900" in desk.until("[acme-espresso]")
-    globex.post(f"/items/{ids['globex-chair']}", data={"action": "deny", "reason": "We will send a wheel."})
+    globex.post(f"/items/{ids['globex-chair']}", data={"action": "deny", "text": "We will send a wheel."})
     assert "We will send a wheel." in desk.until("[globex-chair]")
     for words, chat, reply in [
         (["approve", ids["acme-kettle"], "--args", '{"amount": 60}'], "[acme-kettle]", "$60"),

@@ -31,6 +31,8 @@ def test_what_waits_is_filtered_and_paged(make_box, books, way):
     assert [item.run_id for item in pages(pending, tenant="acme")] == [*"abca"]
     box.inbox.deny(ids[1], by="finance")
     assert only(pending(after=ids[1], limit=1)).id == ids[2] and pending(tenant="globex") == []
+    with pytest.raises(UsageError, match="`after`"):
+        pending(tenant="globex", after=ids[1])
 
 
 @pytest.mark.parametrize("options", [{"limit": 0}, {"limit": "2"}, {"after": "nothing"}, {"after": "\0"}, {"after": 3}])

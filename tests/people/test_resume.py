@@ -210,3 +210,19 @@ def test_the_news_holds_no_secret_and_has_an_end(make_box):
     told = box.run("r").catch_up()
     assert "hunter22" not in told and "abcd1234efgh" not in told
     assert len(told.splitlines()) == 20 and '"number":29' in told and "More calls" in told
+
+
+@pytest.mark.parametrize("answer", ["approve", "deny"])
+def test_the_news_shows_no_injected_value(make_box, answer):
+    @tool(effect=Irreversible())
+    def close(account: str, clerk: Annotated[str, Injected("clerk")]) -> str:
+        raise TimeoutError
+
+    box = make_box(close)
+    run = box.run("r", context={"clerk": "staff-7"})
+    getattr(box.inbox, answer)(asked(run, {"account": "B"}, "close"), by="finance")
+    told = [run.catch_up()]
+    for item in box.inbox.pending():
+        box.inbox.resolve(item.id, happened=True, by="finance")
+        told.append(run.catch_up())
+    assert all(text.startswith('The earlier call close {"account":"B"} ') for text in told)

@@ -171,7 +171,7 @@ def _resolve(item_id: str, happened: bool, value: Any, by: str, tx: Tx) -> None:
     if effect.state != "undo_unknown":
         shown = f", with the result {brief(value, 1000)}" if value is not None else ""
         what = f"did happen{shown}" if happened else "did not happen"
-        news.tell(tx, item.run_id, effect.id, item.tool, item.args, f"{what}, as {by} has found out.")
+        news.tell(tx, effect, f"{what}, as {by} has found out.")
     if not happened:
         effect.bodies, effect.holders, effect.reported = [], {}, effect.reported or effect.state == "unknown"
         effect.is_owed = True

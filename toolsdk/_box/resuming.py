@@ -35,7 +35,12 @@ class _Tries(NamedTuple):
 
 class Resumer:
     def __init__(self, ledger: Ledger, tools: Mapping[str, BoundTool]) -> None:
-        self._ledger, self._tools = ledger, tools
+        self._ledger, self._specs = ledger, {name: spec for name, (spec, _) in tools.items()}
+        # Identical calls of a repeatable tool are separate effects, so nothing can tell one's outcome from another's.
+        self._writes = {
+            name: spec.write for name, spec in self._specs.items() if spec.write and not spec.write.repeatable
+        }
+        self._settling = [name for name, write in self._writes.items() if write.verify or write.idempotent]
         self._tries: dict[str, _Tries] = {}
         """For all that the last pass found, how long this process has been trying it."""
 
@@ -54,10 +59,9 @@ class Resumer:
         return results
 
     def _find(self, tx: Tx) -> tuple[list[ItemRecord | EffectRecord], list[str]]:
-        specs, standing = {name: spec for name, (spec, _) in self._tools.items()}, halts.standing(tx)
-        free = {name for name, spec in specs.items() if spec.reads or not halts.on(name, standing)}
-        writes = {name: spec.write for name, spec in specs.items() if spec.write and not spec.write.repeatable}
-        unknown = tx.effects_with_chore("settle", [name for name, to in writes.items() if to.verify or to.idempotent])
+        standing, writes = halts.standing(tx), self._writes
+        free = {name for name, spec in self._specs.items() if spec.reads or not halts.on(name, standing)}
+        unknown = tx.effects_with_chore("settle", self._settling)
         work: list[ItemRecord | EffectRecord] = [item for item in tx.open_items("approved") if item.tool in free]
         work += [each for each in unknown if unknowns.can_be_settled(writes[each.tool], each, tx.now)]
         work += tx.effects_with_chore("ask", writes.keys() & free)

@@ -67,14 +67,8 @@ class Toolbox:
         self._tools = _by_name(tools)
         self._watchers = watchers_of(self._tools)
         self._policy = policy = policy or DEFAULT_POLICY
-        rules = [rule for each in (policy, *policy.overrides.values()) for rule in each.rules]
-        named = [("`overrides`", name) for name in policy.overrides]
-        named += [(f"The rule {rule.name!r}", name) for rule in rules for name in rule.tools or ()]
-        for who, name in named:
-            hint = near_match(name, self._tools)
-            require(name in self._tools, f"{who} names {name!r}, which is not in the toolbox.{hint}")
+        policies = {name: for_tool(policy, name) for name in (None, *_tools_named_in(policy, self._tools))}
         _check_budgets(policy, self._tools)
-        policies = {name: for_tool(policy, name) for name in (None, *(name for _, name in named))}
 
         def policy_for(tool: str | None) -> Policy:
             return policies.get(tool) or policies[None]
@@ -218,6 +212,15 @@ def _by_name(tools: Iterable[Callable[..., Any]]) -> dict[str, BoundTool]:
         require(name not in by_name, f"Two tools are named {name!r}. Name them apart: tool({name}, name='...').")
         by_name[name] = each
     return by_name
+
+
+def _tools_named_in(policy: Policy, tools: Mapping[str, BoundTool]) -> list[str]:
+    rules = [rule for each in (policy, *policy.overrides.values()) for rule in each.rules]
+    named = [("`overrides`", name) for name in policy.overrides]
+    named += [(f"The rule {rule.name!r}", name) for rule in rules for name in rule.tools or ()]
+    for who, name in named:
+        require(name in tools, f"{who} names {name!r}, which is not in the toolbox.{near_match(name, tools)}")
+    return [name for _, name in named]
 
 
 def _check_budgets(policy: Policy, tools: Mapping[str, BoundTool]) -> None:

@@ -64,15 +64,13 @@ def inject(
     request: Request | Bound, given: dict[str, Any], values: dict[str, Any], restored: dict[str, Any]
 ) -> Arguments | Error:
     """Add the injected arguments: those that were `restored` from the ledger, or else the run's."""
-    parameters, context = request.spec.parameters, request.session.context if request.session else {}
+    parameters, context = request.spec.parameters, request.session.injectable if request.session else {}
     live = set(parameters.contexts)
     for name, injection in parameters.injected.items():
         if name in restored:
             values[name] = _as_annotated(restored[name], injection)
         elif name in request.caller.contexts:
             values[name] = request.caller.contexts[name]
-        elif injection.key == TENANT and request.session and request.session.tenant is not None:
-            values[name] = request.session.tenant
         elif injection.key in context:
             value = context[injection.key]
             is_bare_secret = isinstance(value, str) and holds_secret(injection.parameter.annotation)

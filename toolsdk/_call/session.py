@@ -51,6 +51,10 @@ class Session:
     def find_tool(self, name: str) -> BoundTool | None:
         return self.tools.get(name) or self.met.get(name)
 
+    @property
+    def injectable(self) -> dict[str, Any]:
+        return self.context if self.tenant is None else self.context | {TENANT: self.tenant}
+
     def secret_values(self) -> list[Any]:
         context = list(self.context.items())
         return [value for key, value in context if isinstance(value, SECRET_TYPES) or looks_secret(str(key))]

@@ -13,12 +13,12 @@ from toolsdk._data.plain import plain, shorten
 from toolsdk._drivers.steps import Compute, Given, Steps
 from toolsdk._engine import loops, questions, recovery
 from toolsdk._engine.advice import with_answer, with_note, with_uncounted_recovery
-from toolsdk._engine.handing_back import leave_for_the_model
+from toolsdk._engine.handing_back import carried_by, leave_for_the_model
 from toolsdk._engine.interruptions import note_undeclared
 from toolsdk._engine.present import present
 from toolsdk._errors import LedgerError
 from toolsdk._guards.base import Note, RunView, SourceResult
-from toolsdk._ledger import effects, memos, news, results
+from toolsdk._ledger import effects, memos, results
 from toolsdk._ledger.records import EffectRecord, ItemRecord
 from toolsdk._ledger.transaction import Tx
 from toolsdk._permission import approval
@@ -126,13 +126,9 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     counted = recovery.count(tx, call, prepared.ending, prepared.result_memo)
     result = prepared.ending.result
     result = result if counted.recovery is result.recovery else changed(result, recovery=counted.recovery)
-    answers = []
     if call.caller.kind == "resume":
         leave_for_the_model(tx, call, prepared.ending, prepared.stored, effect)
-    # A framework that pauses for an approval throws that result away, and so it must carry nothing.
-    elif (run.answers or run.news) and not call.is_nested and getattr(result, "code", None) != "approval_required":
-        run.news.pop(effect.id if effect else call.ref, None)  # This call's own result says more.
-        answers = news.take(run)
+    answers = carried_by(call, result, run, effect) if run.answers or run.news else []
     result = with_answer(result, " ".join(answers)) if answers else result
     _remember(tx, call, prepared, effect, counted)
     _trace(tx, call, prepared, result, counted.loop)

@@ -9,13 +9,12 @@ from toolsdk._call.calls import SCOPE, enclosing_calls
 from toolsdk._call.endings import Ending, Ran, Sent
 from toolsdk._call.run_calls import RunCall
 from toolsdk._call.session import Session, in_run
-from toolsdk._data.frozen import freeze
 from toolsdk._drivers.steps import Sleep, Steps
 from toolsdk._ledger import items, news
-from toolsdk._ledger.records import EffectRecord, ItemRecord
+from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
 from toolsdk._ledger.states import OPEN_APPROVAL
 from toolsdk._ledger.transaction import Tx
-from toolsdk._results.variants import marked
+from toolsdk._results.variants import AnyResult, marked
 
 _LONGEST_RESULT = 4000
 
@@ -28,13 +27,23 @@ def leave_for_the_model(
     if isinstance(ending, Ran) and item is not None:
         item.result = stored  # It has no effect to replay, so the model's own call is given this.
         tx.save_item(item)
-    if (about := effect or item) is None:
+    if (record := item or effect) is None:
         return
+    about = effect.id if effect else record.id
     if _is_news(ending, item, effect):
         given = marked(ending.result, max_chars=min(call.policy.max_chars, _LONGEST_RESULT)).render()
-        news.tell(tx, call.session.id, about.id, call.spec.name, freeze(call.shown.data), f"now has a result: {given}")
+        news.tell(tx, record, f"now has a result: {given}", about)
     elif isinstance(ending, Sent) and item is not None:
-        tx.run(call.session.id).news.pop(about.id, None)
+        tx.run(call.session.id).news.pop(about, None)
+
+
+def carried_by(call: RunCall, result: AnyResult, run: RunRecord, effect: EffectRecord | None) -> list[str]:
+    """What rides on a call's result. A framework that pauses for an approval throws that result away."""
+    if call.caller.kind == "resume" or call.is_nested or getattr(result, "code", None) == "approval_required":
+        return []
+    if effect is not None:
+        run.news.pop(effect.id, None)  # The call's own result says more.
+    return news.take(run)
 
 
 def may_have_news(session: Session) -> Steps[bool]:

@@ -46,7 +46,7 @@ def set_status(tx: Tx, item: ItemRecord, status: ItemStatus, *, by: str | None =
     if is_news:
         notices.end(tx, item)
     if status in ("denied", "lapsed"):
-        news.tell(tx, item.run_id, item.id, item.tool, item.args, did_not_run(item))
+        news.tell(tx, item, did_not_run(item))
     _emit(tx, item, by=item.by, **({"text": text} if text else {}))
     tx.save_item(item)
 
@@ -84,8 +84,7 @@ def withdraw_all(tx: Tx, key_slot: str, tenant: str | None) -> None:
     for item in _locked(tx, [item for item in tx.waiting_in_slot(key_slot) if item.tenant == tenant]):
         if item.status == "waiting":
             set_status(tx, item, "void", text="The effect has already happened.")
-            what = "no longer waits for approval: another call with its key has been made."
-            news.tell(tx, item.run_id, item.id, item.tool, item.args, what)
+            news.tell(tx, item, "no longer waits for approval: another call with its key has been made.")
 
 
 def close_questions(tx: Tx, run: RunRecord, is_gone: Callable[[dict[str, Any]], bool]) -> None:

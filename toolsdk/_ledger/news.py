@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from toolsdk._data.frozen import thaw
 from toolsdk._data.plain import brief, shorten
 from toolsdk._data.secrets import mask, named_secrets
-from toolsdk._ledger.records import RunRecord
+from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
 from toolsdk._ledger.transaction import Tx
 
 _MOST, _LONGEST = 20, 8000
@@ -15,12 +13,13 @@ UNDER_WAY = "has been approved and started, and has given no result yet."
 _TOO_MANY = "More calls have been decided than are listed here. Make a call again to read its outcome."
 
 
-def tell(tx: Tx, run_id: str, about: str, tool: str | None, args: Any, what: str) -> None:
-    """`about` is the id of an effect or an item, of which only the latest word counts. `args` are frozen."""
-    run, given = tx.run(run_id), thaw(args)
+def tell(tx: Tx, call: ItemRecord | EffectRecord, what: str, about: str | None = None) -> None:
+    """Only the latest word about an effect or an item counts. That is `call` itself, unless `about` gives an id."""
+    run, given = tx.run(call.run_id), thaw(call.args if isinstance(call, ItemRecord) else call.arguments["validated"])
     known = (*tx.secrets, *named_secrets(given))
-    text = f"The earlier call {tool} {brief(mask(given, known), 300)} {mask(what, known)}"
-    run.news[about] = shorten(text, _LONGEST)
+    own = {name: value for name, value in given.items() if call.injected is not None and name not in call.injected}
+    words = ["The earlier call", call.tool, brief(mask(own, known), 300) if own else "", mask(what, known)]
+    run.news[about or call.id] = shorten(" ".join(filter(None, words)), _LONGEST)
     if len(run.news) > _MOST:
         run.news = {"": _TOO_MANY} | dict(list(run.news.items())[1 - _MOST :])
 

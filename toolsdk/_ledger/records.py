@@ -151,6 +151,7 @@ class EffectRecord:
     asked_as: Fingerprint | None = None
     """If an approver changed its arguments, the call that the model had made."""
     edit_note: str = ""
+    injected: list[str] | None = None
     is_owed: bool = False
     """It turned out not to have happened while no model was there, so a person is to be asked for it again."""
 
@@ -199,8 +200,9 @@ class ItemRecord:
     approved_by: list[str] = field(default_factory=list)
     why: str = ""
     """The part of `reason` that holds for as long as the call waits."""
-    fixed: list[list[str]] = field(default_factory=list)
-    """The paths of the call's key and of its injected arguments."""
+    key_paths: list[list[str]] = field(default_factory=list)
+    injected: list[str] | None = None
+    """The arguments that the application sets, and a model is not shown. None if nobody knows."""
     edit: Any = field(default_factory=dict)
     """The arguments that approvers have changed, frozen. `fingerprint` and `arguments` stay the model's own."""
     previewed_edit: Any = field(default_factory=dict)
@@ -231,8 +233,8 @@ class ItemRecord:
         """What an approver may not edit. An argument that is shown masked would be overwritten with its mask."""
         asked, lost = thaw(self.arguments.get("validated", {})), self.arguments.get("lost", ())
         shown = (thaw(self.args) | {name: asked.get(name) for name in thaw(self.edit)}) if asked else {}
-        masked = [[name] for name in asked if name in lost or freeze(shown.get(name)) != freeze(asked[name])]
-        return self.fixed + [path for path in masked if path not in self.fixed]
+        masked = [name for name in asked if name in lost or freeze(shown.get(name)) != freeze(asked[name])]
+        return self.key_paths + [[name] for name in dict.fromkeys([*(self.injected or ()), *masked])]
 
     def public(self) -> InboxItem:
         return InboxItem(
@@ -252,7 +254,7 @@ class ItemRecord:
             approvals=self.approvals,
             approved_by=list(self.approved_by),
             lapses=self.lapses,
-            fixed=[".".join(path) for path in self.unchangeable],
+            fixed=list(dict.fromkeys(".".join(path) for path in self.unchangeable)),
             edited_by=self.edited_by,
             replaced_by=self.replaced_by,
         )

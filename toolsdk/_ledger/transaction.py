@@ -279,7 +279,8 @@ class Tx:
         """A page starts at a place and not at an offset, so a late one costs what the first does."""
         if after is not None:
             is_id = isinstance(after, str) and after.isascii() and after.isprintable()
-            if not (is_id and (rows := self.query(f"SELECT place FROM {table} WHERE id = ?", (after,)))):
+            rows = self.query(f"SELECT place, tenant FROM {table} WHERE id = ?", (after,)) if is_id else []
+            if not rows or filters.get("tenant") not in (None, rows[0][1]):
                 raise UsageError(f"`after` takes the id of the last entry of a page, and there is no {after!r:.80}.")
             since = max(since, rows[0][0] + " ")
         given = {column: value for column, value in filters.items() if value is not None}

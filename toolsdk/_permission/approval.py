@@ -34,12 +34,13 @@ _NEEDS_NAME = "So only the inbox, or a Decision that names `by`, can approve it:
 def check(tx: Tx, call: Identified, ruled: Ruled, repeats: tuple[str, ...]) -> ItemRecord | Refused | None:
     """The approval that covers this call, the item that must be answered first, a refusal, or None if it needs none."""
     latest, run = latest_item(tx, call), tx.run(call.session.id)
-    if latest is not None and call.caller.kind in ("code", "model"):
-        run.news.pop(latest.id, None)  # This call's own result says more.
-    if latest is not None and latest.status in OPEN_APPROVAL:
-        return _check_open(tx, call, ruled, repeats, latest)
-    if latest is not None and latest.result is not None and tx.now < latest.expires:
-        return _hand_over(tx, call, latest)
+    if latest is not None:
+        if call.caller.kind in ("code", "model"):
+            run.news.pop(latest.id, None)  # This call's own result says more.
+        if latest.status in OPEN_APPROVAL:
+            return _check_open(tx, call, ruled, repeats, latest)
+        if latest.result is not None and tx.now < latest.expires:
+            return _hand_over(tx, call, latest)
     if call.caller.approval is not None:
         return Refused(Error("denied", "The approval of this call no longer stands, so it did not run."))
     if latest is not None and latest.status == "denied" and latest.reported_in_turn in (None, run.turn):
@@ -105,7 +106,7 @@ def use(tx: Tx, call: Identified, item: ItemRecord) -> None:
     if call.caller.kind == "resume":  # The model may come back before there is a result.
         is_write = isinstance(call, WriteCall)
         item.result = None if is_write else results.store_masked(_UNDER_WAY, ())
-        news.tell(tx, item.run_id, call.key if is_write else item.id, item.tool, item.args, news.UNDER_WAY)
+        news.tell(tx, item, news.UNDER_WAY, call.key if is_write else item.id)
     items.set_status(tx, item, "used")
 
 
@@ -198,7 +199,7 @@ def _open(tx: Tx, call: Identified, ruled: Ruled, change: str, repeats: tuple[st
     if repeats or fields.get("after_denial"):
         again = _why_a_repeat(tx, tool, repeats) if repeats else "The same call was denied before."
         reasons.append(f"{again} {_NEEDS_NAME}")
-    stored = stored_arguments(asked)
+    stored, parameters, write = stored_arguments(asked), call.spec.parameters, call.spec.write
     item = ItemRecord(
         run_id,
         "approval",
@@ -216,7 +217,8 @@ def _open(tx: Tx, call: Identified, ruled: Ruled, change: str, repeats: tuple[st
         repeats=list(repeats),
         approvals=ruled.approvals,
         why=why,
-        fixed=_fixed_arguments(call),
+        key_paths=[parameters.path_of(name) for name in (write.key if write else ())],
+        injected=list(parameters.injected),
         **fields,
     )
     if edit is not None:
@@ -224,11 +226,6 @@ def _open(tx: Tx, call: Identified, ruled: Ruled, change: str, repeats: tuple[st
     item.reason = " ".join(filter(None, [*reasons, _others_that_wait(tx, item, key_slot), call.quote.gap]))
     is_for_hook = call.policy.approve is not None and call.caller.effect is None
     return items.open_item(tx, item, announce_within=call.policy.lease if is_for_hook else 0, call=call.ref)
-
-
-def _fixed_arguments(call: Identified) -> list[list[str]]:
-    parameters, write = call.spec.parameters, call.spec.write
-    return [parameters.path_of(name) for name in dict.fromkeys([*(write.key if write else ()), *parameters.injected])]
 
 
 def _others_that_wait(tx: Tx, item: ItemRecord, key_slot: str | None) -> str:

@@ -46,6 +46,7 @@ def claim_new(tx: Tx, call: WriteCall, past: New, approval: ItemRecord | None, r
         tenant=tx.run(call.session.id).tenant,
         approved_by=approval.approved_by if approval else [],
         rule=rule,
+        injected=list(call.spec.parameters.injected),
     )
     _note_edit(tx, call, effect, past.failed)
     grounds = {"approval": approval.id, "by": ", ".join(approval.approved_by) or None} if approval else {"allowed": why}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Literal, NamedTuple, TypeAlias
 
 from toolsdk._call.endings import Refused, Replayed
@@ -72,13 +73,13 @@ def recall(tx: Tx, call: WriteCall, before: Past | None) -> Past:
     if isinstance(before, New) and before.moves == run.moves and call.identity.key_slot is None:
         return before
     related = _related(tx, call)
-    for effect in related.same_key:
-        if effect.state in STANDING and (effect.tenant != run.tenant or _is_anothers(effect, call)):
+    for effect in _standing(related.same_key):
+        if effect.tenant != run.tenant or _is_anothers(effect, call):
             return Earlier("conflict", effect)
     seen = before.seen if before else next((each.id for each in related.identical if each.state == "done"), None)
     if (past := decide(call.write, run, related, seen, tx.now)) is None:
         return _new(call, run, related, seen)
-    if past.effect.edit_note and past.effect.run_id == run.id and stands_for(past.effect, call):
+    if _was_edited_from(past.effect, call):
         call.progress.edit_note = past.effect.edit_note
     unsettled = None if past.effect.bodies else effects.seconds_to_settle(tx, past.effect)
     return past._replace(seen=seen, unsettled=unsettled, at=tx.now)
@@ -104,8 +105,7 @@ def decide(write: Write, run: RunRecord, related: Related, seen: str | None, now
 
 def stands_for(effect: EffectRecord, call: WriteCall) -> bool:
     """Whether the call asks for this effect, or in the same run for the one that an approver changed into it."""
-    asked_as = effect.asked_as if effect.run_id == call.session.id else None
-    return same(effect.fingerprint, call.identity) or (asked_as is not None and same(asked_as, call.identity))
+    return same(effect.fingerprint, call.identity) or _was_edited_from(effect, call)
 
 
 def may_be_half_done(effect: EffectRecord) -> bool:
@@ -187,10 +187,10 @@ def _filed(tx: Tx, call: WriteCall) -> tuple[list[EffectRecord], EffectRecord | 
     """The effects that are filed near this call, and the one that it has been delivered as before."""
     run, slots, caller = tx.run(call.session.id), filing.slots_of_arguments(tx, call), call.caller
     delivery = memos.delivery(caller.call_id) if caller.call_id else ""
-    edited = [memos.edited_effects(slot) for slot in slots]
+    edited = list(map(memos.edited_effects, slots))
     found = tx.memos(run.id, filter(None, [delivery, *map(memos.keyed_effect, slots), *edited]))
     effect_id, turn = found.pop(delivery, (None, None))
-    elsewhere = [each for name in edited for each in found.pop(name, [])] + list(found.values())
+    elsewhere = [*chain.from_iterable(found.pop(name, []) for name in edited), *found.values()]
     if caller.approval is not None:  # Another process may have resumed the same approval.
         item = tx.item(caller.approval.id)
         effect_id, turn = item and item.effect_id, run.turn
@@ -248,6 +248,10 @@ def _replay(tx: Tx, call: WriteCall, past: Earlier) -> Replayed:
     elif isinstance(result, Error) and result.code == "in_progress":
         result = changed(result, retryable=False)
     return Replayed(result, effect.id, counts=not (past.is_redelivery or call.began < effect.changed_at))
+
+
+def _was_edited_from(effect: EffectRecord, call: WriteCall) -> bool:
+    return effect.asked_as is not None and effect.run_id == call.session.id and same(effect.asked_as, call.identity)
 
 
 def _is_anothers(effect: EffectRecord, call: WriteCall) -> bool:
