@@ -31,11 +31,11 @@ EXPORTS = {
     "toolsdk_adapters.mcp": "from_client server",
     "toolsdk_adapters.openai": """achat_results aresponses_results chat_results chat_tools responses_results
         responses_tools""",
-    "toolsdk_adapters.openai_agents": "approve question reject tools",
+    "toolsdk_adapters.openai_agents": "approve catch_up question reject tools",
     "toolsdk_adapters.otel": "observer",
     "toolsdk_adapters.pydantic_ai": "toolset",
     "toolsdk_adapters.requests": "Session",
-    "toolsdk_adapters.temporal": "Outcome activities call",
+    "toolsdk_adapters.temporal": "Outcome activities call catch_up",
     "toolsdk_adapters.web": "app",
 }
 RUN_METHODS = """ask available call catch_up done effects explain last plan progress remaining resume review rollback

@@ -92,18 +92,18 @@ class Runs(Generic[C]):
 
     def decide(self, item_id: str, decision: Decision) -> None:
         """Answer the item that the person saw. If it no longer waits, the call that follows gives what stands."""
-        with suppress(UsageError):
+        with _if_it_is_taken(decision):
             if not decision.approved:
                 self.box.inbox.deny(item_id, by=_by(decision), reason=decision.reason)
             elif decision.counts(needs_name=needs_name(self.box.inbox.get(item_id))):
-                self.box.inbox.approve(item_id, by=_by(decision))
+                self.box.inbox.approve(item_id, by=_by(decision), args=decision.args)
 
     async def adecide(self, item_id: str, decision: Decision) -> None:
-        with suppress(UsageError):
+        with _if_it_is_taken(decision):
             if not decision.approved:
                 await self.box.inbox.adeny(item_id, by=_by(decision), reason=decision.reason)
             elif decision.counts(needs_name=needs_name(await self.box.inbox.aget(item_id))):
-                await self.box.inbox.aapprove(item_id, by=_by(decision))
+                await self.box.inbox.aapprove(item_id, by=_by(decision), args=decision.args)
 
     async def arefuse(self, run: Run, item_id: str, by: str | None, reason: str | None) -> bool:
         """Record a no that the framework has acted on, and say whether it changed anything.
@@ -123,7 +123,7 @@ class Runs(Generic[C]):
 
     def find(self, run: Run, item_id: str) -> InboxItem | None:
         """The run's item that now stands for this one, if the ledger still has it. Another tenant's run raises."""
-        _ = run.tenant
+        _ = run.tenant  # A run is checked against its tenant when it is first read.
         with suppress(UsageError):
             while (item := self.box.inbox.get(item_id)).replaced_by is not None:
                 item_id = item.replaced_by
@@ -257,6 +257,16 @@ def digest(data: object) -> str:
 
 def _json(data: object) -> Any:
     return to_jsonable_python(data, bytes_mode="base64", serialize_unknown=True)
+
+
+@contextmanager
+def _if_it_is_taken(decision: Decision) -> Iterator[None]:
+    """An answer that comes second is usual. An edit that the inbox refuses leaves a call waiting, so it is logged."""
+    try:
+        yield
+    except UsageError as error:
+        if decision.args:
+            logging.getLogger("toolsdk").warning("An edit was not recorded. %s", error)
 
 
 def _by(decision: Decision) -> str:

@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from toolsdk import Decision, Error, InboxItem, Recovery, Result, Run, Toolbox, UsageError
 from toolsdk.extend import arecall, aremember
-from toolsdk_adapters._runs import RunId, Runs, Values, as_data, extra, needs_name, question, setting
+from toolsdk_adapters._runs import RunId, Runs, Values, as_data, extra, question, setting
 from toolsdk_adapters._temporal_payloads import MOST_BYTES, RESULT, Json, fits, fitted, shortened
 
 with extra("temporal"):
@@ -85,13 +85,7 @@ def activities(
 
     @activity.defn(name="toolsdk_decide")
     async def decide(item_id: str, decision: Decision) -> str | None:
-        if not decision.args:
-            await runs.adecide(item_id, decision)
-        elif decision.counts(needs_name=needs_name(await box.inbox.aget(item_id))):
-            try:
-                await box.inbox.aapprove(item_id, by=(decision.by or "").strip() or "user", args=decision.args)
-            except UsageError as error:
-                activity.logger.warning("An edit was not recorded. %s", error)
+        await runs.adecide(item_id, decision)
         return _why_withdrawn(await box.inbox.aget(item_id))
 
     @activity.defn(name="toolsdk_catch_up")
