@@ -69,7 +69,8 @@ def fill(ledger, runs):
 
 def measures(box):
     browser = TestClient(web.app(box, user=lambda request: "manager"))
-    middle = box.effects(since=(box.effects(limit=1)[0].time + box.run("run-999-x").effects()[0].time) / 2, limit=1)[0]
+    halfway = (box.effects(limit=1)[0].time + box.run("run-999-x").effects()[0].time) / 2
+    middle = box.effects(tenant="tenant-1", since=halfway, limit=1)[0]
 
     def page(path):
         return lambda: browser.get(path).raise_for_status().text

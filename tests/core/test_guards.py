@@ -13,8 +13,8 @@ from typing_extensions import TypeAliasType, TypedDict
 
 from tests.support.guarded import OfferId, searched, taking
 from tests.support.till import both_ways, events, only, outcome, reader, tier
-from toolsdk import Error, Irreversible, LowConfidence, Scored, UsageError, tool
-from toolsdk.guards import Filled, From, Injected, Pinned, Stages
+from toolsdk import Error, Irreversible, LowConfidence, ReadOnly, Scored, UsageError, tool
+from toolsdk.guards import After, Filled, From, Injected, Pinned, Stages
 
 
 class Leg(BaseModel):
@@ -196,6 +196,28 @@ def test_an_injected_value_is_hidden_from_the_model_and_restored_by_resume(make_
     assert outcome(box.run("r", context={"user": "u2"}).call("book")) == "approval_required"
     box.run("r", context={"user": "u2"}).resume()
     assert (item.args, got) == ({"what": "u1"}, ["u1"])
+
+
+def test_no_scope_refusal_or_advice_shows_the_model_an_injected_value(make_box):
+    @tool(effect=ReadOnly(), empty="no orders")
+    def orders(year: int, clerk: Annotated[str, Injected("clerk")]) -> list[str]:
+        return []
+
+    @tool(effect=Irreversible(), requires=[After("orders", same=["year", "clerk"])])
+    def archive(year: int, clerk: Annotated[str, Injected("clerk")]) -> str:
+        return "archived"
+
+    @tool(effect=Irreversible())
+    def pay(amount: int, clerk: Annotated[str, Injected("clerk")]) -> str:
+        return Error("rejected", "Too much.") if amount > 5 else "paid"
+
+    run = make_box(orders, archive, pay, approve=lambda item: True).run("r", context={"clerk": "staff-7"})
+    refusal, empty = run.call("archive", {"year": 2030}), run.call("orders", {"year": 2030})
+    paid = [run.call("pay", {"amount": amount}) for amount in (5, 6, 7, 8)]
+    advice = only([each.recovery.advice for each in paid[1:] if each.recovery.tier == "replan"])
+    assert empty.scope == {"year": 2030} and 'with {"year":2030} before' in refusal.message
+    assert '{"amount":6} gave rejected' in advice and 'These effects stand: pay {"amount":5}.' in advice
+    assert not any("staff-7" in each.render() for each in (refusal, empty, *paid))
 
 
 @pytest.mark.parametrize("make", [SecretStr, lambda text: object()], ids=["secret", "live"])

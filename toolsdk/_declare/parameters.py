@@ -106,6 +106,10 @@ class Parameters:
     def extras(self, args: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in args.items() if name not in self}
 
+    def without_injected(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """What a model may be shown of a call's arguments."""
+        return {name: value for name, value in args.items() if name not in self.injected}
+
     def value_of(self, name: str, args: Mapping[str, Any]) -> Any:
         return self.extras(args) if name == EXTRAS else args.get(name)
 

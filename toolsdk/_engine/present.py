@@ -58,7 +58,7 @@ def _without(secrets: tuple[str, ...], result: Found[Any] | LowConfidence[Any]) 
 
 def _with_scope(call: Bound, empty: Empty) -> Empty:
     """What was searched is the call's arguments, unless the author has said."""
-    known, own = call.sensitive, call.arguments.own
+    known, own = call.sensitive, call.spec.parameters.without_injected(call.arguments.own)
     scope = empty.scope if empty.scope and marks(empty).origin is None else own or empty.scope
     reason = mask(empty.reason, known)
     for name, value in own.items():

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 from toolsdk._call.endings import Ending, Refused, Replayed, Sent
 from toolsdk._call.run_calls import RunCall
 from toolsdk._data.digest import hashed
-from toolsdk._data.frozen import thaw
 from toolsdk._data.plain import brief, compact, plain, shorten
 from toolsdk._declare.policy import Policy
 from toolsdk._engine import loops, questions
 from toolsdk._engine.advice import ASKED, is_waiting, uncounted_recovery
 from toolsdk._engine.loops import Loop
-from toolsdk._ledger import items, memos
+from toolsdk._ledger import items, memos, news
 from toolsdk._ledger.records import ItemRecord, RunRecord
 from toolsdk._ledger.states import STANDING
 from toolsdk._ledger.transaction import Tx
@@ -97,7 +96,9 @@ def _count_failures(tx: Tx, call: RunCall, result: AnyResult, first: Recovery | 
         failures[failures["tier"]] -= 1  # This failure takes the place of the one before it in the same reply.
     tier = climb(first.tier, failures["retry_step"], failures["replan"], call.policy)
     failures[tier] += 1
-    tried = f"{brief(call.shown.data)} gave {getattr(result, 'code', result.kind)}"
+    args = call.shown.data  # Arguments that were refused may be anything.
+    args = call.spec.parameters.without_injected(args) if isinstance(args, dict) else args
+    tried = f"{brief(args)} gave {getattr(result, 'code', result.kind)}"
     failures |= {"reply": reply, "tier": tier, "tried": [*failures["tried"], tried][-3:]}
     return tier
 
@@ -152,8 +153,7 @@ def _counted_as(call: RunCall) -> str:
 def _for_replanning(tx: Tx, run: RunRecord, tool: str, result: AnyResult) -> str:
     tried = run.failures.get(tool, {}).get("tried")
     standing = [
-        f"{effect.tool} {brief(thaw(effect.arguments['validated']))}"
-        + ("" if effect.state == "done" else " (outcome unknown)")
+        news.as_the_model_made_it(tx, effect) + ("" if effect.state == "done" else " (outcome unknown)")
         for effect in tx.latest_effects(STANDING, run.id, _SHOWN + 1)
     ]
     more = "; and earlier ones" if len(standing) > _SHOWN else ""

@@ -50,7 +50,8 @@ class After(Requirement):
         for effect_id in reversed(run.tx.memo(run.id, memos.successes(self.tool, shared)) or []):
             if effect_id is None or ((effect := run.tx.effect(effect_id)) and effect.state == "done"):
                 return None
-        values = f" with {brief(shared)}" if shared else ""
+        shown = {name: value for name, value in shared.items() if call and name not in call.injected}
+        values = f" with {brief(shown)}" if shown else ""
         return f"{self.tool} must succeed{values} before this can run. Call {self.tool} first."
 
     def _shared(self, args: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ The checks run inside a ledger transaction, and for a write again with its claim
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from toolsdk._ledger.facts import read_facts
@@ -57,6 +57,8 @@ class GuardedValue(NamedTuple):
 class GuardedCall(NamedTuple):
     args: Mapping[str, Any]
     given: Mapping[str, Any]
+    injected: Collection[str]
+    """The arguments that a refusal must not show, since the model reads it."""
 
 
 Note: TypeAlias = Callable[[RunView, str | None], None]

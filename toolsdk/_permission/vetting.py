@@ -50,7 +50,8 @@ def examine(tx: Tx, call: Identified) -> Examined:
     if problems := list(dict.fromkeys(_problems(call, run)))[:_MAX_PROBLEMS]:
         return Examined(Refused(Error("invalid_arguments", " ".join(text for _, text in problems)), problems[0][0]))
     for requirement in call.spec.requirements:
-        lack = requirement.lack(run, GuardedCall(call.arguments.values, call.arguments.given))
+        guarded = GuardedCall(call.arguments.values, call.arguments.given, call.spec.parameters.injected)
+        lack = requirement.lack(run, guarded)
         if callable(lack):
             unfinished.append((requirement, lack))
         elif lack:
