@@ -182,7 +182,8 @@ class Tx:
 
     def doubtful_effects(self, run_id: str, tool: str, process: str, limit: int) -> list[EffectRecord]:
         """The tool's effects that are unknown, or claimed by another process, which may have crashed."""
-        where = "state IN ('running', 'unknown') AND run_id = ? AND tool = ? AND process <> ?"
+        # With a bare `tool`, SQLite takes the audit's index, and reads every write that the tool has made.
+        where = "state IN ('running', 'unknown') AND run_id = ? AND tool || '' = ? AND process <> ?"
         return _effects(self.query(f"{_EFFECTS} {where} LIMIT ?", (run_id, tool, process, limit)))
 
     def effects_with_chore(self, chore: str, tools: Iterable[str]) -> list[EffectRecord]:
