@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.hostile import ACTIVE, HOSTILE
-from toolsdk import Irreversible, Toolbox, tool
+from toolsdk import Irreversible, ReadOnly, Scored, Toolbox, tool
 
 
 def test_an_item_says_what_will_happen_why_and_what_led_to_it(desk, manager):
@@ -96,6 +96,18 @@ def test_a_question_is_answered_but_not_with_nothing(desk, manager):
     assert manager.answer(item, "reply", text=" ").by_id["mistake"] == "Write an answer first."
     assert "Answered by manager Monday" in manager.answer(item, "reply", text="Monday").text
     assert desk.box.run("chat-1").ask("Which day?") == "Monday"
+
+
+@pytest.mark.parametrize(("count", "shown"), [(2, "Item Lamp 1"), (200, '"item":"Lamp 1"')], ids=["whole", "cut"])
+def test_a_tie_lists_what_there_is_to_choose_from(sign_in, count, shown):
+    @tool(effect=ReadOnly(), confidence=Scored("score", margin=0.1))
+    def find_order(item: str) -> list[dict]:
+        return [{"item": f"Lamp {number}", "score": 0.9} for number in range(count)]
+
+    box = Toolbox([find_order], ledger=":memory:")
+    item_id, manager = box.run("r").call("find_order", {"item": "lamp"}).recovery.inbox_id, sign_in("manager", box)
+    assert "Which one is meant? Item lamp" in manager.get("/").text
+    assert shown in manager.get(f"/items/{item_id}").text.partition("About:")[0]
 
 
 def test_of_many_tabs_one_wins_and_the_others_are_told(desk, sign_in):

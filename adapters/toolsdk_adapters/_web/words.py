@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
@@ -120,7 +121,17 @@ def short(text: str, limit: int) -> str:
 
 
 def title(item: InboxItem) -> str:
-    return short(item.reason, 120) if item.kind == "question" else label(item.tool or "")
+    return short(question(item.reason)[0], 120) if item.kind == "question" else label(item.tool or "")
+
+
+def question(text: str) -> tuple[str, Any]:
+    """What is asked, and for a tie what there is to choose from. A list that was cut short stays text."""
+    if not (tie := re.fullmatch(r"(Which one is meant\?) \S+ found: (.*)", text)):
+        return text, None
+    try:
+        return tie[1], json.loads(tie[2], parse_float=str)
+    except (ValueError, RecursionError):
+        return tie[1], tie[2]
 
 
 def is_about_undo(item: InboxItem) -> bool:
