@@ -22,6 +22,11 @@ Values: TypeAlias = Mapping[str, Any] | Callable[[C], Mapping[str, Any] | None] 
 
 _UNNAMED = "unnamed-"
 _NO_TENANT = "This conversation belongs to a tenant, but the `tenant=` function gave None. Make it give the tenant."
+_NOT_ON_RECORD = Error(
+    "outcome_unknown",
+    "The record of this call's approval has been removed. It was not made now, but may have run before.",
+    recovery=Recovery(tier="replan", advice="Do not report it as done or as failed. Look up whether it happened."),
+)
 
 
 @contextmanager
@@ -167,8 +172,8 @@ def approval_id(result: Result[Any]) -> str | None:
 def not_to_be_made(item: InboxItem | None, *, user_has_spoken: bool = False) -> Error | None:
     """The result of a paused call whose request is over, since to make the call would quietly open a new one."""
     if item is None:
-        message = "The request for approval is no longer on record, so this call was not made now."
-    elif item.status == "lapsed":
+        return _NOT_ON_RECORD
+    if item.status == "lapsed":
         message = "Nobody answered in time, so the request for approval has lapsed and this call did not run."
     elif item.status == "void" and user_has_spoken:
         message = f"The request for approval was withdrawn, so this call did not run. {item.answer or ''}".strip()

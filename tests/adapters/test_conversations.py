@@ -89,6 +89,14 @@ def test_a_lapse_is_told_and_opens_no_new_request(chat, shop, way, monkeypatch):
     assert ("in time" in carry_on(chat, way), shop.charges, chat.new_box().inbox.pending()) == (True, [], [])
 
 
+def test_a_call_that_ran_and_was_forgotten_is_not_told_as_denied(chat, shop, way):
+    box, item_id = shop.box(), pause(chat, way)
+    box.inbox.approve(item_id, by="finance")
+    box.resume()
+    box.forget(run=box.inbox.get(item_id).run_id)
+    assert ("denied" in carry_on(chat, way), shop.charges) == (False, ["o1"])
+
+
 def test_going_on_is_no_yes_and_two_people_must_give_one(chat, shop, way):
     chat.new_box = lambda: shop.box(rules=TWO_PEOPLE)
     inbox, item_id = shop.box().inbox, pause(chat, way)
