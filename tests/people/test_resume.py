@@ -148,6 +148,26 @@ def test_catch_up_waits_for_a_call_that_another_process_is_running(ledger, max_w
     assert words in told and len(told.splitlines()) == len(till.charges) == 1
 
 
+@pytest.mark.parametrize("effect", [Irreversible(), None], ids=["write", "undeclared"])
+def test_the_models_own_call_waits_for_the_resume_that_is_running_it(ledger, effect):
+    entered, released, sent = threading.Event(), threading.Event(), []
+
+    @tool(effect=effect)
+    def send() -> str:
+        entered.set()
+        sent.append(released.wait(60))
+        return "sent"
+
+    policy = Policy(call_attempts=1, rules=[Rule("all", lambda call: True, "ask")])
+    worker, chat = (Toolbox([send], policy=policy, ledger=ledger) for _ in range(2))
+    approved(chat, "r", {}, "send")
+    with closing(worker), closing(chat), ThreadPoolExecutor() as pool:
+        pool.submit(worker.resume)
+        assert entered.wait(60)
+        threading.Timer(0.2, released.set).start()
+        assert (values([chat.run("r").call("send")]), sent) == (["sent"], [True])
+
+
 def test_a_call_that_met_an_outage_is_no_news(make_box):
     till = Till(Error("rate_limited", "Slow down."))
     box = make_box(till.tool(), call_attempts=1)

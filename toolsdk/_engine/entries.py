@@ -14,6 +14,7 @@ from toolsdk._call.session import TENANT, Session, tenant_of
 from toolsdk._drivers.steps import Steps
 from toolsdk._engine import clearing, editing, looking, loops, opening, undoing
 from toolsdk._engine.finishing import finish
+from toolsdk._engine.handing_back import wait_for_resumed
 from toolsdk._engine.interruptions import record_eventually, record_interruption, without_ledger
 from toolsdk._engine.opening import Misfit
 from toolsdk._engine.undoing import UndoEnding
@@ -31,6 +32,8 @@ def read(call: RunCall) -> Steps[Ending]:
     admitted = yield from loops.admission(call)
     if isinstance(admitted, Refused):
         return admitted
+    if admitted.has_approvals and admitted.is_being_resumed and call.caller.kind in ("code", "model"):
+        yield from wait_for_resumed(call.session)
     if isinstance(call, Identified) or admitted.has_approvals:
         call = opening.with_identity(call)
         vetted = yield from clearing.vet(call)

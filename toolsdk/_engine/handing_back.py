@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from toolsdk._call.calls import SCOPE, enclosing_calls
@@ -54,19 +53,21 @@ def may_have_news(session: Session) -> Steps[bool]:
     return in_run(session, is_any, "read")
 
 
-def collect(session: Session) -> Steps[list[str]]:
-    """A notice may wake a chat while another process runs its call, and no second one comes. So this waits for it."""
+def wait_for_resumed(session: Session) -> Steps[None]:
+    """A notice may wake a chat while another process runs its call, and no second one comes. So the chat waits."""
     waited, patience = 0.0, 0.0 if any(enclosing_calls(SCOPE.get())) else session.policy_for(None).max_wait
-    while (told := (yield from in_run(session, partial(_take, session.id, waited < patience), "write"))) is None:
+    while waited < patience and (yield from in_run(session, lambda tx: news.is_under_way(tx.run(session.id)), "read")):
         yield Sleep(session.ledger.clock, pause := min(0.05 + waited / 2, 1))
         waited += pause
-    return told
 
 
-def _take(run_id: str, may_wait: bool, tx: Tx) -> list[str] | None:
-    run = tx.run(run_id)
-    items.lapse_all(tx, run_id)
-    return None if may_wait and news.is_under_way(run) else news.take(run)
+def collect(session: Session) -> Steps[list[str]]:
+    def take(tx: Tx) -> list[str]:
+        items.lapse_all(tx, (run := tx.run(session.id)).id)
+        return news.take(run)
+
+    yield from wait_for_resumed(session)
+    return (yield from in_run(session, take, "write"))
 
 
 def _is_news(ending: Ending, approval: ItemRecord | None, effect: EffectRecord | None) -> bool:

@@ -10,6 +10,7 @@ from toolsdk._call.endings import Refused, Replayed
 from toolsdk._call.run_calls import WriteCall, in_call
 from toolsdk._drivers.steps import Steps
 from toolsdk._engine import loops
+from toolsdk._engine.handing_back import wait_for_resumed
 from toolsdk._engine.opening import with_key
 from toolsdk._ledger.transaction import Tx, WouldWrite
 from toolsdk._permission import edits, vetting
@@ -28,6 +29,9 @@ def look(call: WriteCall) -> Steps[Looked]:
                 return found
     found = yield from in_call(call, "write", _first_look)
 
+    if isinstance(found, Earlier) and found.verdict == "wait" and call.caller.kind in ("code", "model"):
+        yield from wait_for_resumed(call.session)
+        found = yield from in_call(call, "write", _look_again, found, False)
     waiting, running = call.acting_as("body"), history.still_running(call.spec.name)
     while isinstance(found, Earlier) and found.verdict == "wait":
         if call.caller.kind == "probe" or not (yield from waited_to_retry(waiting, running, safe_to_repeat=True)):

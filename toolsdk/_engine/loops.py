@@ -8,7 +8,7 @@ from toolsdk._call.endings import Ending, Ran, Refused, Replayed, Sent
 from toolsdk._call.run_calls import RunCall, in_call
 from toolsdk._data.digest import hashed
 from toolsdk._drivers.steps import Steps
-from toolsdk._ledger import halts, memos
+from toolsdk._ledger import halts, memos, news
 from toolsdk._ledger.records import RunRecord
 from toolsdk._ledger.transaction import Tx
 from toolsdk._permission.halting import halted
@@ -26,6 +26,8 @@ class Loop(NamedTuple):
 class Admitted(NamedTuple):
     has_approvals: bool
     """A person may have been asked about this tool, and a denial stands even after its rule is gone."""
+    is_being_resumed: bool
+    """A resume is running one of the run's calls, and that may be this one."""
 
 
 def loose_digest(tool: str, args: Any) -> str:
@@ -52,7 +54,7 @@ def admit(tx: Tx, call: RunCall) -> Admitted | Refused:
     run, limit = tx.run(call.session.id), call.policy.max_calls
     if call.spec.effect is None and call.is_known and (refusal := halted(tx, call)):
         return refusal
-    admitted = Admitted(call.spec.name in run.shapes)
+    admitted = Admitted(call.spec.name in run.shapes, news.is_under_way(run))
     if call.is_nested:
         return admitted
     if limit is not None and not (run.stopped or call.spec.polls or call.edit or call.caller.kind == "probe"):
