@@ -4,7 +4,7 @@ import uuid
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import AliasChoices, BaseModel, Field, SecretStr
 
 from tests.people.refunds import CALL, TWO, Books, asked, values
 from tests.support.till import both_ways, only, outcome
@@ -24,6 +24,24 @@ GOING_ON = {
 
 def edit(box, item_id, **changes):
     box.inbox.approve(item_id, by="finance", args=changes)
+
+
+class Parcel(BaseModel):
+    pallet_count: int = Field(alias="palletCount")
+    keep_cold: bool = Field(False, validation_alias=AliasChoices("keepCold", "cold"))
+
+
+@pytest.mark.parametrize("name", ["pallet_count", "palletCount"])
+def test_a_field_with_an_alias_is_edited_by_the_name_that_is_shown_or_by_its_alias(make_box, name):
+    @tool(effect=Irreversible())
+    def ship(loads: dict[str, list[Parcel]]) -> list:
+        return [[each.pallet_count, each.keep_cold] for each in loads["north"]]
+
+    box = make_box(ship)
+    item = box.inbox.get(asked(box.run("r"), {"loads": {"north": [{"palletCount": 8, "keepCold": True}]}}, "ship"))
+    assert item.args == {"loads": {"north": [{"pallet_count": 8, "keep_cold": True}]}}
+    edit(box, item.id, loads={"north": [{name: 6, "keep_cold": True}, {name: 2}]})
+    assert values(box.resume()) == [[[6, True], [2, False]]]
 
 
 @pytest.mark.parametrize("go_on", GOING_ON.values(), ids=GOING_ON)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from toolsdk._call import limits
@@ -45,7 +46,8 @@ def arguments_with(call: Identified, changes: dict[str, Any]) -> Arguments | Err
     """Validated like a model's. The other arguments keep their digests, so that every caller gets the same call."""
     parameters, values = call.spec.parameters, call.arguments.values
     stale = {alias for name in changes if name in parameters.fields for alias in aliases(parameters.fields[name])}
-    given = {name: value for name, value in call.arguments.given.items() if name not in stale} | changes
+    given = {name: value for name, value in call.arguments.given.items() if name not in stale}
+    given |= {name: _with_aliases(new, values.get(name)) for name, new in changes.items()}
     injected = call.caller._replace(contexts={name: values[name] for name in parameters.injected})
     if isinstance(arguments := bind(call.but(caller=injected), limits.from_model(given)), Error):
         return arguments
@@ -55,3 +57,23 @@ def arguments_with(call: Identified, changes: dict[str, Any]) -> Arguments | Err
     names = {name if name in parameters else EXTRAS for name in changes}
     changed = {name: entry for name, entry in identity.fingerprint.items() if name in names}
     return arguments._replace(fingerprint=call.identity.fingerprint | changed)
+
+
+def _with_aliases(new: Any, old: Any) -> Any:
+    """An approver is shown the fields of `old` by name, and its models may take them only by alias."""
+    if isinstance(new, list | tuple) and isinstance(old, list | tuple) and old:
+        return type(new)(_with_aliases(each, old[min(at, len(old) - 1)]) for at, each in enumerate(new))
+    if getattr(old, "__pydantic_root_model__", False):
+        return _with_aliases(new, old.root)
+    if not isinstance(new, dict):
+        return new
+    parts = old if isinstance(old, Mapping) else getattr(old, "__dict__", {})
+    return {_alias(old, name): _with_aliases(each, parts.get(name)) for name, each in new.items()}
+
+
+def _alias(record: Any, name: Any) -> Any:
+    field = getattr(type(record), "__pydantic_fields__", {}).get(name)
+    if field is None or getattr(record, "model_config", {}).get("validate_by_alias") is False:
+        return name
+    choices = getattr(field.validation_alias, "choices", [field.validation_alias])
+    return next((each for each in choices if isinstance(each, str)), name)
