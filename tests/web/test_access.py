@@ -109,6 +109,11 @@ def test_under_a_prefix_and_behind_a_tls_proxy_no_link_names_a_host(desk):
         assert {manager.client.get(link).status_code for link in links} == {200}
 
 
+def test_the_bare_prefix_leads_to_the_list(desk):
+    client = TestClient(app(desk.box, user=lambda request: "manager"), root_path="/inbox")
+    assert [each.headers["location"] for each in client.get("/inbox").history] == ["/inbox/"]
+
+
 def test_forms_that_are_too_large_or_no_forms(desk, manager):
     item = desk.refund()
 

@@ -50,6 +50,18 @@ def test_one_field_changes_and_the_rest_run_as_they_were(desk, manager, label, t
     assert as_run(desk) == SHIPMENT | change
 
 
+@pytest.mark.parametrize(("typed", "zone"), [("2031-01-05 10:00", "+01:00"), ("2031-01-05 10:00Z", "+00:00")])
+def test_a_time_keeps_its_zone_unless_another_is_typed(sign_in, typed, zone):
+    @tool(effect=Irreversible())
+    def book(at: datetime) -> str:
+        return at.isoformat()
+
+    box = Toolbox([book], ledger=":memory:")
+    box.run("r").call("book", {"at": "2031-01-05T09:00+01:00"})
+    sign_in("manager", box).edit(box.inbox.pending()[0], {"At": typed})
+    assert [each.value for each in box.resume()] == [f"2031-01-05T10:00:00{zone}"]
+
+
 def test_a_value_that_was_left_out_has_fields_too(desk, manager):
     manager.edit(desk.shipment(), {f"Bill to{IN}Street": "2 High St", f"Bill to{IN}City": "York"})
     assert as_run(desk)["bill_to"] == Address(street="2 High St", city="York")

@@ -8,7 +8,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
+from datetime import date, datetime, time, tzinfo
 from decimal import Decimal
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -95,7 +95,7 @@ def _types_of(value: Any) -> tuple[str, ...]:
 def _format_of(value: Any, schema: Schema) -> Callable[[str], Any] | None:
     for name, (exact, parse, example) in _FORMATS.items():
         if isinstance(value, exact) or (value is None and schema.get("format") == name):
-            return partial(_formatted, parse, example)
+            return partial(_formatted, parse, example, getattr(value, "tzinfo", None))
     return None
 
 
@@ -157,11 +157,13 @@ def _number(schema: Schema, exact: type | None, typed: str) -> Any:
     return (exact or (float if "." in typed or number != int(number) else int))(number)
 
 
-def _formatted(parse: Callable[[str], Any], example: str, typed: str) -> Any:
+def _formatted(parse: Callable[[str], Any], example: str, zone: tzinfo | None, typed: str) -> Any:
+    """A time that is typed with no zone is in that of the time which it replaces."""
     try:
-        return parse(typed.strip())
+        value = parse(typed.strip())
     except ValueError:
         raise ValueError(f"Write {example}.") from None
+    return value.replace(tzinfo=value.tzinfo or zone) if zone else value
 
 
 def _text(text: str, schema: Schema, is_optional: bool) -> Input:

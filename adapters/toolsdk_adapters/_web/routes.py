@@ -7,14 +7,15 @@ from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route, Router
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from toolsdk import LedgerError, Toolbox, UsageError
 from toolsdk_adapters._web import history, items, switch
 from toolsdk_adapters._web.access import User, identify, is_from_own_page, log
-from toolsdk_adapters._web.visit import SCRIPT, STYLE, Problem, Visit, bad_form, bad_link, not_found
+from toolsdk_adapters._web.visit import SCRIPT, STYLE, Problem, Visit, bad_form, bad_link, not_found, url
 
 View = Callable[[Visit], Response]
 
@@ -81,7 +82,13 @@ def app(box: Toolbox, *, user: User) -> ASGIApp:
         route("/{anything:path}", _nowhere),
     ]
     # Unlike a Starlette application, a router leaves `request.app` as the host's, which `user` may need.
-    return Router(routes, redirect_slashes=False)
+    return Router(routes, redirect_slashes=False, default=_to_the_list)
+
+
+async def _to_the_list(scope: Scope, receive: Receive, send: Send) -> None:
+    """Only a WebSocket, and the prefix with no slash after it, match no route."""
+    reply = RedirectResponse(url(Request(scope))) if scope["type"] == "http" else WebSocketClose()
+    await reply(scope, receive, send)
 
 
 def _shown(view: View, visit: Visit) -> Response:
