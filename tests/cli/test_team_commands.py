@@ -16,7 +16,7 @@ def test_an_edit_and_a_second_approver(cli, box_of):
     (item,) = cli("inbox", "--tenant", "acme", "--json").json
     assert cli("inbox", "--tenant", "globex", "--json").json == []
     assert "already said yes" in cli("approve", item["id"]).refusal and box.resume() == []
-    assert "It runs" in cli("approve", item["id"], "--by", "legal").out
+    assert "The change is checked then" in cli("approve", item["id"], "--by", "legal").out
     assert values(box.resume()) == ["refunded 600"]
     assert "approved: by operator, legal" in cli("effects").out
 
@@ -33,7 +33,8 @@ def test_revoke_halt_and_release(cli, box_of):
     assert [cli(*words).code for words in (["approve", revoked], ["revoke", revoked], ["approve", kept])] == [0] * 3
     halted = cli("halt", "--tool", "refund", "--reason", "an audit")
     assert "refund is halted by operator" in halted.out and "misspelt" in halted.err
-    assert "refund is halted" in cli("release").out and box.resume() == []
+    missed = cli("release")
+    assert "refund is halted" in missed.out and "no halt of all writes" in missed.err and box.resume() == []
     assert cli("release", "--tool", "refund").out == "Nothing is halted.\n"
     assert values(box.resume()) == ["refunded 900"]
 
@@ -46,9 +47,9 @@ def test_the_audit_is_plain_text_in_every_form(cli, box_of):
     assert not any("hunter22" in text or ACTIVE & set(text.replace("\r\n", "\n")) for text in forms)
     (row,) = csv.DictReader(forms[2].splitlines())
     assert (row["run_id"], row["tenant"], row["rule"], row["value"]) == ("'=r", "acme", "all", '"refunded 900"')
-    filters = [("--since", "1h"), ("--since", "2020-01-31"), ("--since", "2999-01-31"), ("--tool", "mail")]
+    filters = [("--since", "1h"), ("--since", "2020-01-31"), ("--since", "29990131"), ("--tool", "mail")]
     assert [len(cli("effects", "--json", *each).json) for each in filters] == [1, 1, 0, 0]
-    assert "--since takes" in cli("effects", "--since", "2020-31-31").refusal
+    assert all("--since takes" in cli("effects", "--since", when).refusal for when in ("2020-31-31", "2020"))
 
 
 def test_forget(cli, box_of):

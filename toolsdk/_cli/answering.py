@@ -110,7 +110,8 @@ def answer(
 
 def _status_of(item: InboxItem) -> str:
     if item.status != "waiting":
-        return "It runs when the call is made again, or on a resume()."
+        unless = " The change is checked then, and if the tool refuses it, the call waits again." * bool(item.edited_by)
+        return f"It runs when the call is made again, or on a resume().{unless}"
     return f"Item {item.id} has {len(item.approved_by)} of its {item.approvals} approvals, and waits for the rest."
 
 

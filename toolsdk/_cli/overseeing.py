@@ -46,6 +46,8 @@ def halt(
 def release(tool: Tool = None, by: By = None, where: Where = None) -> None:
     """End the halt of all writes, or the one of a tool."""
     with opened(where) as ledger:
+        if all(each.tool != tool for each in ledger.transact(halts.standing, "read")):
+            show(f"There is no halt of {'all writes' if tool is None else repr(tool)} to release.", sys.stderr)
         drive(oversight.release(ledger, who(by), tool))
         _show_halts(ledger)
 
@@ -81,7 +83,8 @@ def forget(
     require(tenant is not None or run is not None, "Say what to forget: give --tenant or --run.")
     with opened(where) as ledger:
         run_ids = drive(oversight.forget(ledger, tenant, run))
-    require(run_ids, "The ledger has no such run, so nothing was forgotten. `toolsdk runs` lists them.")
+    whose = "" if tenant is None else f" of the tenant {tenant!r}"
+    require(run_ids, f"The ledger has no such run{whose}, so nothing was forgotten. `toolsdk runs` lists them.")
     show(f"Forgot {counted(len(run_ids), 'run')}.")
 
 
@@ -134,7 +137,7 @@ def _show_effects(found: Iterable[EffectInfo]) -> None:
 
 
 def _moment(when: str) -> float:
-    if not re.match(r"\s*\d{4}-", when):
+    if not re.match(r"\s*\d{4,}(-|T|\s*$)", when):
         return time.time() - _seconds(when)
     try:
         given = datetime.fromisoformat(when.strip())
