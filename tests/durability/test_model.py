@@ -137,7 +137,7 @@ class Shop(RuleBasedStateMachine):
         if self.box is not None:
             self.box.close()
         if self.box is not None and self.ledger != ":memory:":
-            for table in (*TABLES, "halts"):
+            for table in TABLES:
                 sql(self.ledger, f"DELETE FROM toolsdk_{table}")
 
     @invariant()
