@@ -10,7 +10,7 @@ from pydantic import SecretStr
 
 from tests.people.refunds import ALLOW, CALL, Books, asked, values
 from tests.support.till import LATE, ORDER, Till, both_ways, only, outcome, reader
-from toolsdk import Error, Irreversible, Policy, Rule, Toolbox, tool
+from toolsdk import Error, Found, Irreversible, Policy, Rule, Toolbox, tool
 from toolsdk.guards import Injected
 from toolsdk.testing import Crash, with_faults
 
@@ -62,6 +62,22 @@ def test_a_crashed_write_is_settled(make_box, clock, books, key, how):
     box = make_box(books.tool(key=key, **{how: True}), rules=[ALLOW])
     assert (values(box.resume()), box.resume(), box.inbox.pending()) == (["refunded 900"], [], [])
     assert "refunded 900" in box.run("r").catch_up() and books.amounts == [900]
+
+
+def test_the_loser_of_a_race_to_settle_is_told_that_it_happened(make_box):
+    def verify(call):
+        if rivals:  # The rival settles it while this look-up is under way.
+            with ThreadPoolExecutor() as pool:
+                assert values(pool.submit(rivals.pop().resume).result()) == ["paid"]
+        return Found("paid")
+
+    @tool(effect=Irreversible(verify=verify))
+    def pay() -> str:
+        raise TimeoutError
+
+    make_box(tool(pay.__wrapped__, effect=Irreversible()), rules=[ALLOW]).run("r").call("pay")
+    box, *rivals = make_box(pay), make_box(pay)
+    assert (values(box.resume()), rivals, box.inbox.pending()) == (["paid"], [], [])
 
 
 def test_an_outcome_that_only_a_person_can_settle_is_left_alone(make_box):

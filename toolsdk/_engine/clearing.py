@@ -103,7 +103,7 @@ def reserve(tx: Tx, call: Identified, vetted: Vetted) -> NotYet | None:
     return None
 
 
-def ask_again(call: WriteCall, effect_id: str) -> Steps[Refused]:
+def ask_again(call: WriteCall, effect_id: str) -> Steps[Refused | Replayed]:
     """A write that did not happen is not simply sent again hours later, with no model there: a person is asked."""
     if isinstance(vetted := (yield from vet(call)), Refused):
         return vetted

@@ -7,7 +7,7 @@ from typing import Any
 
 from toolsdk._attempts.hooks import consult
 from toolsdk._call.arguments import Arguments
-from toolsdk._call.endings import Claimed, Refused
+from toolsdk._call.endings import Claimed, Refused, Replayed
 from toolsdk._call.identity import same
 from toolsdk._call.run_calls import Identified, WriteCall, in_call
 from toolsdk._call.storing import restore, stored_arguments
@@ -90,9 +90,11 @@ def give_back(tx: Tx, claimed: Claimed, effect: EffectRecord) -> None:
         items.set_status(tx, item, "approved", text="The service was away, so the call can be resumed again.")
 
 
-def ask_for_owed(tx: Tx, call: WriteCall, effect_id: str, ruled: Ruled) -> Refused:
+def ask_for_owed(tx: Tx, call: WriteCall, effect_id: str, ruled: Ruled) -> Refused | Replayed:
     """Ask for a write that turned out not to have happened, unless the model has since asked for it itself."""
     past, latest, effect = history.recall(tx, call, None), latest_item(tx, call), tx.effect(effect_id)
+    if effect is not None and effect.state in STANDING:  # Another process has settled it, or has sent it again.
+        return history.answer(tx, call, history.by_state(effect))
     is_owed = effect is not None and effect.is_owed and not (latest and latest.position > effect.position)
     effects.write_off(tx, effect_id)
     if effect is None or not is_owed or not isinstance(past, history.New):

@@ -96,7 +96,7 @@ def decide(write: Write, run: RunRecord, related: Related, seen: str | None, now
         return None
     standing = _standing(related.identical)
     if unfinished := next((each for each in standing if each.state != "done"), None):
-        return _by_state(unfinished)
+        return by_state(unfinished)
     if standing and (standing[0].id != seen or _is_a_slip(write, run, standing[0], now)):
         return Earlier("replay", standing[0])
     running = (each for each in related.siblings if each.state == "running" and not effects.is_ours(each))
@@ -204,9 +204,9 @@ def _filed(tx: Tx, call: WriteCall) -> tuple[list[EffectRecord], EffectRecord | 
 def _by_id_or_key(related: Related) -> Earlier | None:
     """A call id or a business key names one effect, whenever the call comes."""
     if related.delivered is not None and related.delivered.state in STANDING:
-        return _by_state(related.delivered)._replace(is_redelivery=True)
+        return by_state(related.delivered)._replace(is_redelivery=True)
     if related.same_key and (standing := _standing(related.identical)):
-        return _by_state(standing[0])
+        return by_state(standing[0])
     return next((Earlier("conflict", holder) for holder in _standing(related.same_key)), None)
 
 
@@ -264,5 +264,5 @@ def _standing(found: list[EffectRecord]) -> list[EffectRecord]:
     return [effect for effect in found if effect.state in STANDING]
 
 
-def _by_state(effect: EffectRecord) -> Earlier:
+def by_state(effect: EffectRecord) -> Earlier:
     return Earlier("wait" if effect.state in CLAIMED else "unknown" if effect.state in DOUBTFUL else "replay", effect)
