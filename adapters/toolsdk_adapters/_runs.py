@@ -97,14 +97,14 @@ class Runs(Generic[C]):
 
     def decide(self, item_id: str, decision: Decision) -> None:
         """Answer the item that the person saw. If it no longer waits, the call that follows gives what stands."""
-        with _if_it_is_taken(decision):
+        with _ignoring_refusal(decision):
             if not decision.approved:
                 self.box.inbox.deny(item_id, by=_by(decision), reason=decision.reason)
             elif decision.counts(needs_name=needs_name(self.box.inbox.get(item_id))):
                 self.box.inbox.approve(item_id, by=_by(decision), args=decision.args)
 
     async def adecide(self, item_id: str, decision: Decision) -> None:
-        with _if_it_is_taken(decision):
+        with _ignoring_refusal(decision):
             if not decision.approved:
                 await self.box.inbox.adeny(item_id, by=_by(decision), reason=decision.reason)
             elif decision.counts(needs_name=needs_name(await self.box.inbox.aget(item_id))):
@@ -265,7 +265,7 @@ def _json(data: object) -> Any:
 
 
 @contextmanager
-def _if_it_is_taken(decision: Decision) -> Iterator[None]:
+def _ignoring_refusal(decision: Decision) -> Iterator[None]:
     """An answer that comes second is usual. An edit that the inbox refuses leaves a call waiting, so it is logged."""
     try:
         yield

@@ -41,6 +41,11 @@ class Caller(NamedTuple):
     effect: EffectRecord | None = None
     """The effect that is being resumed, to settle it. Such a call never makes a new one."""
 
+    @property
+    def reads_result(self) -> bool:
+        """Whether the one who asked for the call is there to read its result, unlike with a resume or a probe."""
+        return self.kind in ("code", "model")
+
 
 class Quote(NamedTuple):
     """What a call would do, and what that would cost."""

@@ -32,7 +32,7 @@ def read(call: RunCall) -> Steps[Ending]:
     admitted = yield from loops.admission(call)
     if isinstance(admitted, Refused):
         return admitted
-    if admitted.has_approvals and admitted.is_being_resumed and call.caller.kind in ("code", "model"):
+    if admitted.has_approvals and admitted.is_being_resumed and call.caller.reads_result:
         yield from wait_for_resumed(call.session)
     if isinstance(call, Identified) or admitted.has_approvals:
         call = opening.with_identity(call)

@@ -63,7 +63,8 @@ def wait_for_resumed(session: Session) -> Steps[None]:
 
 def collect(session: Session) -> Steps[list[str]]:
     def take(tx: Tx) -> list[str]:
-        items.lapse_all(tx, (run := tx.run(session.id)).id)
+        run = tx.run(session.id)
+        items.lapse_all(tx, run.id)
         return news.take(run)
 
     yield from wait_for_resumed(session)

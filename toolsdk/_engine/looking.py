@@ -29,7 +29,7 @@ def look(call: WriteCall) -> Steps[Looked]:
                 return found
     found = yield from in_call(call, "write", _first_look)
 
-    if isinstance(found, Earlier) and found.verdict == "wait" and call.caller.kind in ("code", "model"):
+    if isinstance(found, Earlier) and found.verdict == "wait" and call.caller.reads_result:
         yield from wait_for_resumed(call.session)
         found = yield from in_call(call, "write", _look_again, found, False)
     waiting, running = call.acting_as("body"), history.still_running(call.spec.name)

@@ -152,6 +152,7 @@ class EffectRecord:
     """If an approver changed its arguments, the call that the model had made."""
     edit_note: str = ""
     injected: list[str] | None = None
+    """The arguments that a model is not shown. None in format 1, which did not store them."""
     is_owed: bool = False
     """It turned out not to have happened while no model was there, so a person is to be asked for it again."""
 
@@ -202,7 +203,7 @@ class ItemRecord:
     """The part of `reason` that holds for as long as the call waits."""
     key_paths: list[list[str]] = field(default_factory=list)
     injected: list[str] | None = None
-    """The arguments that the application sets, and a model is not shown. None if nobody knows."""
+    """The arguments that the application sets, and a model is not shown. None in format 1."""
     edit: Any = field(default_factory=dict)
     """The arguments that approvers have changed, frozen. `fingerprint` and `arguments` stay the model's own."""
     previewed_edit: Any = field(default_factory=dict)

@@ -35,7 +35,7 @@ def check(tx: Tx, call: Identified, ruled: Ruled, repeats: tuple[str, ...]) -> I
     """The approval that covers this call, the item that must be answered first, a refusal, or None if it needs none."""
     latest, run = latest_item(tx, call), tx.run(call.session.id)
     if latest is not None:
-        if call.caller.kind in ("code", "model"):
+        if call.caller.reads_result:
             run.news.pop(latest.id, None)  # This call's own result says more.
         if latest.status in OPEN_APPROVAL:
             return _check_open(tx, call, ruled, repeats, latest)
@@ -280,7 +280,7 @@ def _apply(tx: Tx, call: Identified, item: ItemRecord, decision: Decision) -> It
 
 def _hand_over(tx: Tx, call: Identified, item: ItemRecord) -> Refused:
     result = results.load(item.result, call.spec.returns)
-    if call.caller.kind in ("code", "model"):
+    if call.caller.reads_result:
         item.result = None
         tx.save_item(item)
     return Refused(changed(result, replayed=True) if isinstance(result, Found) else result, counts=False)

@@ -158,7 +158,7 @@ def _number(schema: Schema, exact: type | None, typed: str) -> Any:
 
 
 def _formatted(parse: Callable[[str], Any], example: str, zone: tzinfo | None, typed: str) -> Any:
-    """A time that is typed with no zone is in that of the time which it replaces."""
+    """A time that is typed with no zone keeps the old value's."""
     try:
         value = parse(typed.strip())
     except ValueError:

@@ -68,9 +68,8 @@ def _item(kind: str, data: dict[str, Any]) -> tuple[str, Details]:
         return words.ending(data["status"], [data.get("by")]), edited + _note("Note", data.get("text"))
     if data.get("by"):
         return f"Approved by {data['by']}, and needs another approval", []
-    why = _note("Why", data.get("reason"))
-    if kind == "question":
-        why = _facts(words.question(data.get("reason") or "")[0], "question")
+    reason = data.get("reason") or ""
+    why = _facts(words.question(reason)[0], "question") if kind == "question" else _note("Why", reason)
     return _ASKED[kind], _facts(data.get("args") or None) + why
 
 
