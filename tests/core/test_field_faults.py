@@ -108,7 +108,7 @@ def test_a_bodiless_404_shows_its_status_and_is_not_fetched_for_ever():
     run = open_run(status, tool(lambda: fetch(404, sent=sent).text, name="text", effect=READ))
     assert "404" in run.call("status").render()
     assert [run.call("text") for _ in range(20)][-1].code == "stopped"
-    assert len(sent) == 3
+    assert len(sent) == 8
 
 
 def test_polling_that_progresses_is_no_loop():

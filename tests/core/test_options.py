@@ -38,11 +38,6 @@ def test_a_tool_of_no_effect_is_refused_in_a_dry_run():
     assert run.call("fail").code == "denied"
 
 
-def test_the_empties_of_a_tool_of_no_effect_do_not_climb():
-    run = open_run(tool(lambda n: None, name="touch"))
-    assert {run.call("touch", {"n": n}).recovery.tier for n in range(9)} == {"retry_step"}
-
-
 @sync_and_async
 @pytest.mark.parametrize(
     ("filters", "blamed", "runs"),

@@ -186,7 +186,7 @@ def test_an_answer_in_the_inbox_reaches_the_model_once(make_box, next_call):
     ("answer", "options", "expected"),
     [
         (Empty("there are none"), {}, [None] * 4),
-        ([], {}, LADDER),
+        ([], {}, ["retry_step"] * 4),
         ([], {"effect": None}, ["retry_step"] * 4),
         (LowConfidence("DED", 0.3, "weak"), {}, LADDER),
         ([{"score": 0.9}, {"score": 0.88}], {"confidence": Scored("score", margin=0.1)}, ["ask_human"] * 4),

@@ -9,6 +9,7 @@ import pytest
 
 from tests.formats import identities
 from tests.formats.shop import FOLDER
+from toolsdk._ledger.backfill import _LOOP_COUNTERS
 from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
 from toolsdk._ledger.stored import dump_record, load_record
 
@@ -37,6 +38,7 @@ def test_a_service_gets_the_same_idempotency_keys(stored):
 def test_a_record_keeps_its_stored_fields_and_gives_new_ones_a_default(table, record):
     with contextlib.closing(sqlite3.connect(f"file:{FOLDER / 'format-1.db'}?immutable=1", uri=True)) as old:
         (released,) = old.execute(f"SELECT data FROM toolsdk_{table}").fetchone()
-    written = json.loads(dump_record(load_record(record, released)))
-    assert json.loads(released).items() <= written.items()
+    kept = {name: value for name, value in json.loads(released).items() if name not in _LOOP_COUNTERS}
+    written = json.loads(dump_record(load_record(record, json.dumps(kept))))
+    assert kept.items() <= written.items()
     assert len(written) == len(dataclasses.fields(record))

@@ -339,7 +339,13 @@ def test_a_process_that_dies_inside_a_write_leaves_it_to_a_person(make_box, shop
 def test_a_plan_that_goes_round_in_circles_is_dropped_and_then_put_to_a_person(go, box, shop):
     planner = Script([SEARCH] * 10)
     outcome = go(box, planner)
-    assert (outcome.status, planner.asked, len(shop.log)) == ("waiting", ["plan", "plan"], 3)
+    assert (outcome.status, planner.asked, len(shop.log)) == ("waiting", ["plan", "plan"], 4)
+
+
+def test_a_plan_that_gets_the_same_answer_about_many_things_is_carried_out(make_box):
+    run = make_box(tool(lambda sku: True, name="in_stock", effect=ReadOnly())).run("r")
+    planner = Script([Step("in_stock", {"sku": f"S{n}"}) for n in range(12)])
+    assert (execute(run, planner, "check the stock").status, planner.asked) == ("done", ["plan"])
 
 
 def test_an_async_planner_runs_and_its_exception_loses_nothing(go, box, shop):

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar, final
 
 from toolsdk._box.fact_mapping import Facts
 from toolsdk._call import limits
-from toolsdk._call.calls import REPLY, SCOPE, Caller, Request, Scope
+from toolsdk._call.calls import REPLY, SCOPE, Caller, Request, Scope, enclosing_calls
 from toolsdk._call.session import BoundTool, Session, in_run, tenant_of
 from toolsdk._checks import names, require
 from toolsdk._data.frozen import thaw
@@ -209,7 +209,10 @@ class Run:
     def _model_call(self, name: Any, given: Any, call_id: Any, kind: Literal["model", "probe"] = "model") -> Request:
         call_id = None if call_id in (None, "") else call_id if isinstance(call_id, str) else brief(call_id)
         name = name if isinstance(name, str) else brief(name)
-        return self._request(name, self._session.tools.get(name), given, Caller(kind, call_id, REPLY.get()))
+        reply = REPLY.get()
+        if reply is not None and any(outer.caller.reply == reply for outer in enclosing_calls(SCOPE.get())):
+            reply = None  # That is the parent's reply, and each call of a sub-agent is a try of its own.
+        return self._request(name, self._session.tools.get(name), given, Caller(kind, call_id, reply))
 
     def _request(self, name: str, tool: BoundTool | None, given: Any, caller: Caller) -> Request:
         session = self._session

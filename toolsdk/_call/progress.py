@@ -62,6 +62,8 @@ class Progress:
     """The approval that it has used up."""
     edit_note = ""
     """For the model, if the call or the effect that it stands for has other arguments than the model gave."""
+    loop: str | None = None
+    """The kind of warning that its result carries, if it brought nothing new."""
     crashed = False
     """A test has simulated the death of the process, so nothing more is recorded."""
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
-from toolsdk._call.calls import Bound
+from toolsdk._call.calls import Bound, enclosing_calls
 from toolsdk._call.identity import Identity
 from toolsdk._call.session import Session
 from toolsdk._declare.side_effects import Write
@@ -41,9 +41,16 @@ class RunCall(Bound):
     began: float
     shown: Masked
     """The arguments as the trace shows them, taken before the body can change them."""
-    loose_digest: str
-    """Equal for calls that differ only in case, spacing and key order."""
+    question: str
+    """Equal for calls that ask the same thing."""
     edit: Edit | None = None
+
+    @property
+    def is_part_of_a_tool(self) -> bool:
+        """Whether a tool or a hook makes it as a step of its own work. A sub-agent's call is a model's, and is not."""
+        if self.caller.kind != "model":
+            return self.is_nested
+        return any(outer.role != "body" or outer.spec.write is not None for outer in enclosing_calls(self.outer))
 
     def enter(self, tx: Tx) -> None:
         """Begin a transaction on its behalf."""

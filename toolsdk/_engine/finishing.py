@@ -11,7 +11,7 @@ from toolsdk._data.bulk import is_bulky
 from toolsdk._data.copies import copied
 from toolsdk._data.plain import plain, shorten
 from toolsdk._drivers.steps import Compute, Given, Steps
-from toolsdk._engine import loops, questions, recovery
+from toolsdk._engine import loops, noise, questions, recovery
 from toolsdk._engine.advice import with_answer, with_note, with_uncounted_recovery
 from toolsdk._engine.handing_back import carried_by, leave_for_the_model
 from toolsdk._engine.interruptions import note_undeclared
@@ -47,7 +47,7 @@ class _Prepared(NamedTuple):
     stored: dict[str, Any]
     shown: dict[str, Any]
     notes: list[Note]
-    result_memo: str
+    digests: noise.Digests
 
 
 def finish(call: RunCall, ending: Ending) -> Steps[AnyResult]:
@@ -98,7 +98,8 @@ def _presented(call: RunCall, ending: Ending, closed: Closing | None) -> _Prepar
     shown = {name: value for name, value in document(result).items() if name not in ("recovery", "meaning")}
     ending = ending if result is ending.result else ending._replace(result=result)
     stored, notes = results.store_masked(result, call.sensitive), _guards_notes(call, result)
-    return _Prepared(ending, closed, stored, shown, notes, loops.result_memo(call, ending, stored))
+    digests = noise.digests(call.question, call.spec.name, call.arguments.data, stored)
+    return _Prepared(ending, closed, stored, shown, notes, digests)
 
 
 def _guards_notes(call: RunCall, result: AnyResult) -> list[Note]:
@@ -112,7 +113,7 @@ def _guards_notes(call: RunCall, result: AnyResult) -> list[Note]:
 
 def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, ItemRecord | None, list[str]]:
     """Gives the result, the question that it opened, and the answers that it carries."""
-    run = tx.run(call.session.id, with_memo=None if prepared.closing else prepared.result_memo)
+    run = tx.run(call.session.id, with_memo=loops.window_memo(call))
     ending, effect = prepared.ending, None
     if prepared.closing is not None:
         effect = prepared.closing(tx)
@@ -123,7 +124,7 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     _give_back(tx, call, prepared.ending, effect)
     note_undeclared(tx, call)
 
-    counted = recovery.count(tx, call, prepared.ending, prepared.result_memo)
+    counted = recovery.count(tx, call, prepared.ending, prepared.digests)
     result = prepared.ending.result
     result = result if counted.recovery is result.recovery else changed(result, recovery=counted.recovery)
     if call.caller.kind == "resume":
@@ -131,14 +132,14 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     answers = carried_by(call, result, run, effect) if run.answers or run.news else []
     result = with_answer(result, " ".join(answers)) if answers else result
     _remember(tx, call, prepared, effect, counted)
-    _trace(tx, call, prepared, result, counted.loop)
+    _trace(tx, call, prepared, result)
     return result, counted.question, answers
 
 
 def _record_after_outage(call: RunCall, prepared: _Prepared, closed: Closing, tx: Tx) -> None:
     """What guards and the trace need of a write that ended while the ledger was away."""
     _remember(tx, call, prepared, closed(tx), recovery.Counted(None))
-    _trace(tx, call, prepared, prepared.ending.result, None)
+    _trace(tx, call, prepared, prepared.ending.result)
 
 
 def _report(tx: Tx, call: RunCall, effect_id: str) -> EffectRecord | None:
@@ -184,13 +185,13 @@ def _remember(
         tx.remember(call.session.id, {memos.last_result(call.spec.name): last})
 
 
-def _trace(tx: Tx, call: RunCall, prepared: _Prepared, result: AnyResult, loop: str | None) -> None:
+def _trace(tx: Tx, call: RunCall, prepared: _Prepared, result: AnyResult) -> None:
     origin, advice, call_id = marks(result).origin, result.recovery, call.caller.call_id
     optional = {
         "call_id": call_id and shorten(call_id, 200),
         "recovery": advice and {name: value for name, value in vars(advice).items() if value},
         "reply_rule": origin and origin.rule,
-        "loop": loop,
+        "loop": call.progress.loop,
         "tie": marks(result).tie,
         "nested": call.is_nested,
         "resumed": call.caller.kind == "resume",

@@ -17,7 +17,7 @@ from toolsdk._call.storing import restore
 from toolsdk._data.plain import plain
 from toolsdk._data.secrets import MASK, mask
 from toolsdk._drivers.steps import Steps
-from toolsdk._engine import loops
+from toolsdk._engine.noise import question_of
 from toolsdk._engine.placement import misplaced
 from toolsdk._ledger.redaction import Masked
 from toolsdk._permission.approval import wording_shown
@@ -99,7 +99,7 @@ def _described(call: Bound, data: Any) -> dict[str, Any]:
     """The arguments are masked before they are cut, since a part of a secret would not be recognised."""
     event = {"kind": "", "args": mask(data, call.sensitive)}
     shown = fit(event, ("args",), max(call.policy.max_chars, MAX_CHARS))["args"]
-    return {"shown": Masked(shown), "loose_digest": loops.loose_digest(call.spec.name, data)}
+    return {"shown": Masked(shown), "question": question_of(call.spec.name, data, is_write=call.spec.write is not None)}
 
 
 def _refused_data(request: Request) -> Any:

@@ -12,7 +12,8 @@ from toolsdk._data.plain import brief, compact, plain, shorten
 from toolsdk._declare.policy import Policy
 from toolsdk._engine import loops, questions
 from toolsdk._engine.advice import ASKED, is_waiting, uncounted_recovery
-from toolsdk._engine.loops import Loop
+from toolsdk._engine.noise import Digests
+from toolsdk._engine.window import Loop
 from toolsdk._ledger import items, memos, news
 from toolsdk._ledger.records import ItemRecord, RunRecord
 from toolsdk._ledger.states import STANDING
@@ -28,19 +29,19 @@ class Counted(NamedTuple):
     recovery: Recovery | None
     question: ItemRecord | None = None
     """An item that `Policy.ask` has not been shown yet."""
-    loop: str | None = None
 
 
-def count(tx: Tx, call: RunCall, ending: Ending, result_memo: str) -> Counted:
+def count(tx: Tx, call: RunCall, ending: Ending, digests: Digests) -> Counted:
     run, result, counts = tx.run(call.session.id), ending.result, _counts(call, ending)
-    if call.is_nested or is_waiting(call, result) or not (counts or run.stopped):
-        if isinstance(ending, Sent) and ending.under.claim.is_resend and not call.is_nested:
-            loops.observe(tx, call, ending, result_memo)  # It waits for a person, but it did send something.
+    if call.is_part_of_a_tool or is_waiting(call, result) or not (counts or run.stopped):
+        if isinstance(ending, Sent) and ending.under.claim.is_resend and not call.is_part_of_a_tool:
+            loops.observe(tx, call, result, digests)  # It waits for a person, but it did send something.
         else:
             run.calls -= call.progress.used_a_call
         return Counted(uncounted_recovery(call, result), _unasked_outcome(tx, call, result))
-    loop = loops.observe(tx, call, ending, result_memo) if counts else None
-    return Counted(*_recover(tx, call, result, loop, counts), loop.kind if loop else None)
+    loop = loops.observe(tx, call, result, digests) if counts else None
+    call.progress.loop = loop.kind if loop else None
+    return Counted(*_recover(tx, call, result, loop, counts))
 
 
 def climb(start: Tier, steps: int, replans: int, policy: Policy) -> Tier:
@@ -70,13 +71,13 @@ def _recover(
 ) -> tuple[Recovery | None, ItemRecord | None]:
     first = uncounted_recovery(call, result)
     tier, advice = _count_failures(tx, call, result, first, counts), [first.advice] if first else []
-    if loop is not None and loop.kind == "stop":
-        tier, advice = "ask_human", [loop.advice]
-    elif loop is not None:
-        tier, advice = "ask_human" if tier == "ask_human" else "replan", [*advice, loop.advice]
+    must_replan = tier == "replan" or (loop is not None and loop.kind != "doubt")
+    if loop is not None:
+        advice = [*([] if loop.kind == "stop" else advice), loops.ADVICE[loop.kind].format(loop.tries)]
+        tier = "ask_human" if tier == "ask_human" or loop.kind == "stop" else "replan"
     if tier == "ask_human":
         return _ask_person(tx, call, result, _cause(tx.run(call.session.id), result, first, loop), advice)
-    if tier == "replan":
+    if must_replan:
         advice.append(_for_replanning(tx, tx.run(call.session.id), _counted_as(call), result))
     return tier and Recovery(tier=tier, advice=" ".join(filter(None, advice))), None
 
@@ -89,7 +90,7 @@ def _count_failures(tx: Tx, call: RunCall, result: AnyResult, first: Recovery | 
         run.failures.pop(_UNKNOWN, None)
         items.close_questions(tx, run, lambda question: question["tool"] == tool and _is_answered(question, result))
         return None
-    if not counts or (isinstance(result, Empty) and (call.spec.effect is None or call.spec.polls)):
+    if not counts or isinstance(result, Empty):  # To find nothing in many places is no failure of the tool's.
         return first.tier
     failures = run.failures.setdefault(tool, {"retry_step": 0, "replan": 0, "ask_human": 0, "tried": []})
     if reply is not None and reply == failures.get("reply"):
@@ -122,7 +123,7 @@ def _ask_person(
     elif about == "tie" and isinstance(result, LowConfidence):
         view = marks(result).view
         question = f"Which one is meant? {tool} found: {brief(view[0] if view else result.guess, 1000)}"
-        details = {"which": call.loose_digest, "candidates": _texts(result.guess)}
+        details = {"which": call.question, "candidates": _texts(result.guess)}
     else:
         said = f"{result.code}: {result.message}" if isinstance(result, Error) else words_of(result)
         what = "keeps failing" if about == "failures" else "failed"

@@ -60,7 +60,7 @@ def _record(
         if status == "CHANGES_REQUESTED" and reviews["changes"] > gate.revisions:
             status = "REPLAN_REQUIRED"
         tx.remember(run_id, {name: [status, reason]})
-        run.note_news()
+        tx.note_progress(run_id)
     else:
         said = f"raised {describe(answer)}" if isinstance(answer, Exception) else f"gave {brief(answer)}, no verdict"
         status, reason = "NOT_VERIFIABLE", mask(f"The auditor {said}.", known)

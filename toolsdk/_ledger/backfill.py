@@ -1,4 +1,4 @@
-"""The part of a migration that SQL cannot do on both databases: filling new columns from the records' JSON.
+"""The part of a migration that SQL cannot do on both databases: the work on the records' JSON.
 
 It works on stored names and not on the record classes, so that it stays right when those change.
 """
@@ -16,6 +16,8 @@ _EFFECTS = """SELECT effects.id, effects.data, events.at, events.data FROM tools
     LEFT JOIN toolsdk_events AS events ON events.run_id = effects.run_id AND events.seq = effects.position
     WHERE effects.id > ? ORDER BY effects.id LIMIT 200"""
 _ITEMS = "SELECT id, data FROM toolsdk_inbox WHERE id > ? ORDER BY id LIMIT 200"
+_RUNS = "SELECT id, data FROM toolsdk_runs WHERE id > ? ORDER BY id LIMIT 200"
+_LOOP_COUNTERS = ("open_items", "era", "idle", "idle_since_nudge", "idle_reply", "barred")
 
 
 def fill_format_2(connection: Connection) -> None:
@@ -33,6 +35,9 @@ def fill_format_2(connection: Connection) -> None:
         item |= {"place": place, "approved_by": [item["by"]] if is_approved and item["by"] else []}
         values = place, item["kind"], dump(item), item_id
         connection.send("UPDATE toolsdk_inbox SET place = ?, kind = ?, data = ? WHERE id = ?", values)
+    for run_id, data in _rows(connection, _RUNS):  # Format 2 keeps a window of calls in their place.
+        run = {name: value for name, value in load(data).items() if name not in _LOOP_COUNTERS}
+        connection.send("UPDATE toolsdk_runs SET data = ? WHERE id = ?", (dump(run), run_id))
 
 
 def _rows(connection: Connection, sql: str) -> Iterator[tuple[Any, ...]]:

@@ -119,8 +119,8 @@ def _count_in_run(tx: Tx, effect: EffectRecord, how: Move, *, stood: bool) -> No
     if how in ("succeed", "doubt", "hand_back", "undo_succeed", "undo_doubt"):
         run.writes += 1
         effect.mark = run.mark
-    if how in ("succeed", "hand_back", "undo_succeed"):
-        run.reset_loop_counts()
+    if how == "undo_succeed":
+        tx.note_progress(run.id)
     if how == "succeed":
         items.reset_failures(tx, run)
         if effect.keyed:

@@ -17,13 +17,14 @@ def read_facts(tx: Tx, run_id: str) -> dict[str, Any]:
 
 
 def write_facts(tx: Tx, run_id: str, changes: Mapping[str, Any], removed: Iterable[str] = ()) -> None:
-    run, facts = tx.run(run_id), read_facts(tx, run_id)
+    tx.run(run_id)
+    facts = read_facts(tx, run_id)
     new = {name: value for name, value in changes.items() if name not in facts or hashed(facts[name]) != hashed(value)}
     gone = [name for name in removed if name in facts]
     if new or gone:
         tx.remember(run_id, {memos.FACTS: {name: value for name, value in (facts | new).items() if name not in gone}})
         tx.emit(run_id, "facts", None, {"set": new, "removed": gone})
-        run.note_news()
+        tx.note_progress(run_id)
 
 
 def read_checklist(tx: Tx, run_id: str) -> dict[str, bool]:
@@ -32,12 +33,12 @@ def read_checklist(tx: Tx, run_id: str) -> dict[str, bool]:
 
 
 def write_checklist(tx: Tx, run_id: str, checklist: dict[str, bool]) -> None:
-    run, before = tx.run(run_id), read_checklist(tx, run_id)
+    tx.run(run_id)
+    before = read_checklist(tx, run_id)
     if checklist != before:
         tx.remember(run_id, {memos.CHECKLIST: checklist})
         still_open = [item for item, done in checklist.items() if not done]
-        run.open_items = len(still_open)
         finished = [item for item, done in checklist.items() if done and not before.get(item)]
         tx.emit(run_id, "checklist", None, {"open": still_open, "done": finished})
         if finished:
-            run.note_news()
+            tx.note_progress(run_id)

@@ -101,9 +101,14 @@ def reset_failures(tx: Tx, run: RunRecord) -> None:
     close_questions(tx, run, lambda question: question["about"] == "failures")
 
 
+def stop(tx: Tx, run: RunRecord, why: str) -> None:
+    run.stopped = why
+    tx.emit(run.id, "stopped", None, {"why": why})
+
+
 def person_answered(tx: Tx, run: RunRecord, tool: str | None) -> None:
     run.failures.pop(tool or "", None)
-    run.reset_loop_counts()
+    tx.note_progress(run.id)
     if run.stopped:
         run.stopped, run.calls = None, 0
         close_questions(tx, run, lambda question: question["about"] == "stopped")

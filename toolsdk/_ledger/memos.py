@@ -63,14 +63,9 @@ def put_to_hook(item_id: str) -> str:
     return f"put {item_id}"
 
 
-def undeclared_call(tool: str, arguments: Any) -> str:
-    """A tool of no declared effect has run with these arguments."""
-    return f"tried {hashed([tool, arguments])}"
-
-
-def same_result(source: str, content: Any) -> str:
-    """The recent calls that have had one result."""
-    return f"result {hashed([source, content])}"
+def window(parent: str = "") -> str:
+    """The latest calls of the run's agent, or of the sub-agent in the call that has this key."""
+    return f"window {parent}"
 
 
 def reviews(gate: str) -> str:

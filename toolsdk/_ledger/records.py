@@ -59,30 +59,12 @@ class RunRecord:
     edited: list[str] = field(default_factory=list)
     """The tools of which an approver has changed a call."""
     calls: int = 0
-    open_items: int = 0
-    """Of the checklist."""
-    loop_resets: int = 0
-    """A write or a turn adds one, and repeats from before that no longer count."""
-    idle: int = 0
-    idle_since_nudge: int | None = None
-    idle_reply: str | None = None
-    """The latest of the model's replies that counted as idle."""
-    barred: dict[str, float] = field(default_factory=dict)
-    """Calls that were nudged for repeating, and until when they are refused."""
     stopped: str | None = None
 
     @property
     def mark(self) -> list[int]:
         """Equal at two moments if no write and no turn came between them."""
         return [self.turn, self.writes]
-
-    def note_news(self) -> None:
-        self.idle, self.idle_since_nudge = 0, None
-
-    def reset_loop_counts(self) -> None:
-        self.note_news()
-        self.loop_resets += 1
-        self.barred = {}
 
 
 @dataclass

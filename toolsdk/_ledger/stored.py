@@ -18,7 +18,7 @@ R = TypeVar("R", RunRecord, EffectRecord, ItemRecord)
 _NAMES = {
     RunRecord: """
         id nonce created events turn spoken writes undeclared moves spent shapes failures questions
-        answers calls open_items era idle idle_since_nudge idle_reply barred stopped tenant news edited""",
+        answers calls stopped tenant news edited""",
     EffectRecord: """
         id run_id tool slot keyed fingerprint arguments settle first_claimed cost preview state
         position claim process bodies holders crashed lease_until exited_at changed_at mark result
@@ -33,7 +33,6 @@ _NAMES = {
 _FIELD_OF = {
     "caller": "credentials",
     "spoken": "human_inputs",
-    "era": "loop_resets",
     "heard": "reported",
     "heard_at": "reported_at",
     "heard_in_turn": "reported_in_turn",

@@ -14,6 +14,7 @@ from typing import Any
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._errors import UsageError
 from toolsdk._ledger.database import Connection, Rows
+from toolsdk._ledger.memos import window
 from toolsdk._ledger.records import EffectRecord, Event, ItemRecord, RunRecord
 from toolsdk._ledger.redaction import for_trace
 from toolsdk._ledger.stored import dump, dump_record, load, load_record
@@ -139,6 +140,10 @@ class Tx:
             rows = ", ".join(["(?, ?, ?)"] * len(names))
             values = [value for name in names for value in (run_id, name, dump(memos[name]))]
             self.write(f"INSERT INTO toolsdk_memos VALUES {rows} {replace}", values)
+
+    def note_progress(self, run_id: str) -> None:
+        """Something new has come from outside the run's calls, so none of those counts toward a loop any more."""
+        self.remember(run_id, {window(): None})
 
     def is_first_time(self, run_id: str, name: str) -> bool:
         """True only for the first transaction that asks under this name."""

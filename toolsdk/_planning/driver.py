@@ -26,6 +26,7 @@ from toolsdk._engine import questions
 from toolsdk._engine.entries import perform
 from toolsdk._engine.opening import open_call
 from toolsdk._engine.rollback import roll_back
+from toolsdk._ledger.facts import read_checklist
 from toolsdk._planning.journal import Journal, Overtaken, thawed
 from toolsdk._planning.plans import Outcome, Planner, Situation, Step
 from toolsdk._planning.references import refers_to, resolve
@@ -163,7 +164,8 @@ class _Driver:
         if not at.step_failed:
             at.steps, at.retries = at.steps[1:], 0
         # A scan is warned that it brings nothing new. It has an end, since it is a plan.
-        if recovery is not None and at.steps and not (is_none and recovery.tier == "replan"):
+        is_scan = not at.step_failed and (is_none or (call is not None and call.progress.loop == "doubt"))
+        if recovery is not None and at.steps and not (is_scan and recovery.tier == "replan"):
             self._climb(recovery.tier, recovery.inbox_id)
         return None
 
@@ -211,7 +213,7 @@ class _Driver:
         remaining = yield from in_run(self.session, self.run._remaining, "write")
         if not remaining:
             return Halt("done", "Every step has run, and nothing remains.")
-        if not (yield from in_run(self.session, lambda tx: tx.run(self.run.id).open_items, "read")):
+        if all((yield from in_run(self.session, lambda tx: read_checklist(tx, self.run.id), "read")).values()):
             return Halt("waiting", f"Every step has run, but {'; '.join(remaining)}.")
         self._climb("replan")
         return None

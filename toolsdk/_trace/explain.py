@@ -103,7 +103,7 @@ class Explainer:
             self._add("order", self._finding("planning", event, f"It was called out of order. {message}"))
         if guard == "repeat" or data.get("loop") == "repeat":
             self._add("repeat", self._finding("planning", event, "The call was repeated, with the same result."))
-        elif data.get("loop") == "stall" and not _is_scan(self._previous, event):
+        elif data.get("loop") in ("stall", "doubt") and not _is_scan(self._previous, event):
             self._add("stall", self._finding("planning", event, "The run stalled: call after call brought no news."))
         if self._stopped is not None:
             self._add("stopped", self._finding("planning", event, f"The run was stopped. {self._stopped}"))

@@ -92,9 +92,7 @@ class Catalog:
 
     def _guarded(self, name: str) -> Callable[..., Any]:
         own, injected = self._settings.of(name), self._injected(name)
-        # For a tool that polls, empties do not add up to "stop trying", which would end an ordinary search.
-        options: Any = {"polls": self._effect_name(name) == "read_only" and not self._settings.watches_loops(name)}
-        options |= own.given("empty", "relax", "view", "cost", "polls") | {
+        options: Any = own.given("empty", "relax", "view", "cost", "polls") | {
             "name": self.names[name],
             "parameters": self._schema(name),
             "effect": self._effect(name),
