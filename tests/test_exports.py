@@ -14,8 +14,8 @@ from toolsdk import Policy, Toolbox
 REFERENCE = (Path(__file__).parent.parent / "docs" / "reference.md").read_text()
 EXPORTS = {
     "toolsdk": """Call Decision DryRunnable EffectInfo Empty Error Event Finding Found InboxItem Irreversible
-        LedgerError LowConfidence Policy ReadOnly Recovery Result ResultError Reversible Rollback Rule Run Scored
-        Toolbox UsageError approve_at_terminal current_call refusals sniff tool""",
+        LedgerError Limit LowConfidence Policy ReadOnly Receipt Recovery Result ResultError Reversible Rollback Rule Run
+        Scored Toolbox UsageError approve_at_terminal current_call read_more refusals sniff tool""",
     "toolsdk.extend": """Exchange Overview Reply ReplyRule add_reply_rule apending_approval arecall aremember
         audit_csv classify current_run images keyed_digest one_try only_reads pending_approval recall remember
         templates""",
@@ -38,12 +38,12 @@ EXPORTS = {
     "toolsdk_adapters.temporal": "Outcome activities call catch_up",
     "toolsdk_adapters.web": "app",
 }
-RUN_METHODS = """ask available call catch_up done effects explain last plan progress remaining resume review rollback
-    stopped tenant trace"""
+RUN_METHODS = """ask available call catch_up done effects explain last plan progress receipt remaining resume review
+    rollback stopped tenant trace"""
 BOX_METHODS = "effects forget halt release resume"
 INBOX_METHODS = "answer approve deny get pending resolve revoke"
-POLICY_FIELDS = """approval_ttl approve ask budget call_attempts lease max_calls max_chars max_repeats max_stall
-    max_wait notify observers overrides passthrough replans request_ttl rules step_retries tiers wait"""
+POLICY_FIELDS = """approval_ttl approve ask budget call_attempts lease limits max_calls max_chars max_repeats
+    max_stall max_wait notify observers overrides passthrough replans request_ttl rules step_retries tiers wait"""
 
 
 def undocumented(names):

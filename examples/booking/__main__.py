@@ -33,6 +33,7 @@ def play(trip: Trip) -> tuple[Airline, Airline]:
             else:
                 display.call(line, plain.call(line.tool, line.arguments), guarded.call(line.tool, line.arguments))
         display.books(airlines, (plain.approved, guarded.approved))
+        display.receipt(guarded.run.receipt())
     return airlines
 
 

@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from examples.booking.airline import Airline, Json
 from examples.booking.script import ModelCall
+from toolsdk import Receipt
 
 COLOURS = {"found": "green", "empty": "yellow", "low_confidence": "yellow", "error": "red"}
 LONG = 1000
@@ -52,6 +54,12 @@ def books(airlines: Iterable[Airline], approvals: Iterable[int | None]) -> None:
     console.print()
     console.rule("What the airline itself counted", align="left", style="bold")
     side_by_side(*map(counted, airlines, approvals))
+
+
+def receipt(made: Receipt) -> None:
+    console.print()
+    console.rule("The run's receipt, from toolsdk's ledger", align="left", style="bold")
+    console.print(Padding(str(made), (0, 0, 0, 2), expand=False))
 
 
 def counted(airline: Airline, approved: int | None) -> Text:

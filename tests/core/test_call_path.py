@@ -23,7 +23,7 @@ from toolsdk import (
     tool,
 )
 from toolsdk._data.log import log
-from toolsdk._guards.base import Requirement, ValueGuard
+from toolsdk._guards.base import Problem, Requirement, ValueGuard
 from toolsdk._ledger import items, transaction
 from toolsdk._ledger.records import ItemRecord
 from toolsdk.guards import Stages
@@ -35,7 +35,8 @@ class AtMost(ValueGuard):
     fact: str
 
     def problems(self, values, run):
-        return [(each, f"it is over the {self.fact}.") for each in values if each.value > run.facts[self.fact]]
+        over = [each for each in values if each.value > run.facts[self.fact]]
+        return [Problem(each, "over", f"it is over the {self.fact}.") for each in over]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@ import collections
 import dataclasses
 import enum
 import json
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, date, datetime, time, timedelta
@@ -209,14 +210,16 @@ def test_a_record_keeps_its_identifier_when_its_text_gives_way(large_fields):
     record = {f"text{number}": "word " * 1000 for number in range(large_fields)} | {"id": "ORDER-1"}
     value = shown(within(1000, record))["value"]
     assert value["id"] == "ORDER-1"
-    assert value["text0"].endswith("word… [cut]")
+    assert value["text0"].count("word … [") == value["text0"].count(" characters cut] … word") == 1
 
 
 def test_long_text_is_cut_between_words_and_says_so():
     identifiers = [row["id"] for row in ROWS]
     rendering = shown(within(500, " ".join(identifiers)))
-    assert set(rendering["value"].removesuffix("… [cut]").split()) < set(identifiers)
-    assert "characters left out" in rendering["cut"]
+    start, missing, end = re.fullmatch(r"(.+) … \[(\d+) characters cut\] … (.+)", rendering["value"]).groups()
+    assert start.split() == identifiers[: len(start.split())] and end.split() == identifiers[-len(end.split()) :]
+    assert len(start) + int(missing) + len(end) == len(" ".join(identifiers))
+    assert f"{missing} of {len(' '.join(identifiers))} characters left out" in rendering["cut"]
 
 
 @pytest.mark.parametrize(
@@ -236,7 +239,7 @@ def test_a_limit_too_small_for_the_frame_still_gives_json():
 
 @pytest.mark.parametrize("value", ["\x07" * 150, "A" * 190, 10**3000], ids=["escaped", "one token", "number"])
 def test_a_single_value_that_is_too_long_says_that_it_was_cut(value):
-    assert shown(within(200, value))["value"].endswith("[cut]")
+    assert " characters cut] …" in shown(within(200, value))["value"]
 
 
 def test_long_advice_gives_way_too():

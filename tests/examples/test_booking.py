@@ -46,6 +46,13 @@ def test_the_demo_ends_with_one_charge_at_the_approved_price_and_leaves_no_files
     for shown in ("scripted", "low_confidence", "max_price=200", "HTTP 200", "Did you mean", "precondition_failed"):
         assert shown in " ".join(done.stdout.split())
     assert re.search(r'"success": false.* error rejected:', done.stdout)
+    *_, last_part = done.stdout.split("The run's receipt")
+    assert re.findall(r"^ +(\w[\w ]*: \w+)", last_part, re.MULTILINE) == [
+        "Undone: select",
+        "Undone: hold",
+        "Undone: pay",
+        "Not done: ticket",
+    ]
     assert max(map(len, done.stdout.splitlines())) <= 80
     assert list(tmp_path.iterdir()) == []
 

@@ -6,7 +6,8 @@ from typing import Annotated
 import pytest
 
 from toolsdk import Empty, Error, Found, Irreversible, LowConfidence, ReadOnly, Reversible, Scored, Toolbox, tool
-from toolsdk._trace.explain import _alike, explain
+from toolsdk._trace.comparing import have_like_names
+from toolsdk._trace.explain import explain
 from toolsdk.guards import After, From, Pinned
 
 READ, WRITE = {"effect": ReadOnly()}, {"effect": Reversible(undo=lambda call, value: True, settle=0)}
@@ -128,6 +129,7 @@ PLANTED = {
     "invalid twice": ([BAD, BAD, flights("a")], "arguments", 2, "page"),
     "altered id": ([flights("a"), ("price", {"offer_id": "OF1"})], "arguments", 3, "Did you mean 'OF-1'"),
     "inconclusive": ([flights("vague")], "reading the result", 2, "step 3 (weather) past an inconclusive empty"),
+    "something else is found": ([flights("vague"), flights("clear")], "reading the result", 2, "step 3 (search_fl"),
     "partial": ([flights("many")], "reading the result", 2, "a partial result"),
     "guess": ([flights("weak")], "reading the result", 2, "a guess"),
     "tie": ([("who", {"name": "A"}), ("hotels", {"guest": "a"})], "reading the result", 2, "a guess"),
@@ -145,7 +147,8 @@ CLEAN = {
     "one slip, corrected": [BAD, flights("a"), BAD, flights("b")],
     "a conclusive empty, then other transport": [flights("none"), ("search_trains", {"query": "none"})],
     "an outage, then a look-alike": [flights("down"), ("find_flight", {"query": "down"})],
-    "reworded": [flights("vague"), flights("weak"), flights("clear")],
+    "a guess, reworded": [flights("weak"), flights("clear")],
+    "respelt": [flights("vague"), flights("Vagues")],
     "asked again later": [flights("vague"), ("hotels",), flights("vague", page=2)],
     "a scan": [("rooms", {"day": f"2030-05-{day:02}"}) for day in range(1, 31)],
     "the next page": [flights("many"), flights("many", page=2)],
@@ -189,6 +192,41 @@ def test_findings_are_earliest_first_with_what_is_unfinished_last(play):
     assert asyncio.run(run.aexplain()) == run.explain()
 
 
+@pytest.mark.parametrize("name", ["against a fact", "fact not set", "altered id", "tie"])
+def test_a_finding_rests_on_codes_and_not_on_the_words_of_a_message(play, name):
+    def reworded(event):
+        result = event.data.get("result", {}) | {"message": ", but the candidates that tie"}
+        return dataclasses.replace(event, data=event.data | {"result": result})
+
+    trace = play(PLANTED[name][0]).trace()
+    places = [[(each.place, each.step) for each in explain(events)] for events in (trace, map(reworded, trace))]
+    assert places[0] == places[1] and places[0][0] == PLANTED[name][1:3]
+
+
+@pytest.mark.parametrize(
+    ("empty", "found", "is_cleared"),
+    [
+        ({"city": "Dehradoon"}, {"city": "Dehradun"}, True),
+        ({"city": "new delhi"}, {"city": "Delhi, New"}, True),
+        ({"city": "Pune", "day": "2030-05-01"}, {"city": "Pune"}, True),
+        ({"city": "Pune", "limit": 1}, {"city": "Pune", "limit": 50}, True),
+        ({"city": "Dehradoon"}, {"city": "Delhi"}, False),
+        ({"city": "Austria"}, {"city": "Australia"}, False),
+        ({"city": "Pune", "day": "2030-05-01"}, {"city": "Pune", "day": "2030-05-02"}, False),
+        ({"city": "Pune", "day": "2030-05-01"}, {"city": "Goa", "day": "2030-05-01"}, False),
+        ({"city": "Pune"}, {"day": "2030-05-01"}, False),
+        ({"city": "Pune"}, {}, False),
+    ],
+)
+def test_an_unproven_empty_is_cleared_only_by_finding_the_same_thing(empty, found, is_cleared):
+    answers = [[], [], ["found"], ["found"]]
+    search = tool(lambda city="", day="", limit=10: answers.pop(0), name="search", **READ)
+    run = Toolbox([search], ledger=":memory:").run("r")
+    for args in ({"city": "Agra"}, empty, found, {"city": "agra"}):
+        run.call("search", args)
+    assert [finding.step for finding in run.explain()] == ([] if is_cleared else [2])
+
+
 def test_a_cap(play):
     (finding,) = play([], max_calls=2).explain()
     assert (finding.place, finding.step, finding.tool) == ("planning", 3, "save")
@@ -220,7 +258,7 @@ def test_a_write_that_never_reported_back(make_box):
     ],
 )
 def test_look_alike_names(one, other, alike):
-    assert _alike(one, other) is _alike(other, one) is alike
+    assert have_like_names(one, other) is have_like_names(other, one) is alike
 
 
 def test_a_flood_of_faults_is_counted_in_bounded_memory():

@@ -130,8 +130,9 @@ def tool(fn: Any = None, /, **options: Any) -> Any:
         strict: Check the returned value against the annotation.
         timeout: Seconds for one attempt.
         view: The fields of the value that the model sees, or a function of the value.
-        requires: What must hold first: guards from `toolsdk.guards`, or functions of the call.
-        cost: The argument, or the function of the call, that counts against `Policy.budget`.
+        requires: What must hold first: guards from `toolsdk.guards`, or functions of the call that give True
+            or an `Error`.
+        cost: The argument, or the function of the call, that counts against `Policy.budget` and `limits`.
         polls: The tool is meant to be called again and again, so that is no loop.
     """
     if fn is None:

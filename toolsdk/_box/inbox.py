@@ -12,7 +12,7 @@ from toolsdk._data.plain import brief
 from toolsdk._drivers.steps import Steps, adrive, drive
 from toolsdk._engine.upkeep import lapse_what_is_due, on_ledger
 from toolsdk._errors import LedgerError, UsageError
-from toolsdk._ledger import decisions, effects, items, news, results
+from toolsdk._ledger import answers, decisions, effects, items, news, results
 from toolsdk._ledger.database import Mode
 from toolsdk._ledger.ledger import Ledger
 from toolsdk._ledger.records import InboxItem, ItemRecord
@@ -58,7 +58,7 @@ class Inbox:
         drive(self._do(partial(_resolve, id, happened, value, by)))
 
     def answer(self, id: str, text: str, *, by: str) -> None:
-        """Answer a question. The model reads the text with its next result."""
+        """Answer a question, with one of its `options` or in other words. The model reads it with its next result."""
         drive(self._do(partial(_answer, id, text, by)))
 
     async def apending(
@@ -187,6 +187,6 @@ def _resolve(item_id: str, happened: bool, value: Any, by: str, tx: Tx) -> None:
 def _answer(item_id: str, text: str, by: str, tx: Tx) -> None:
     require(isinstance(text, str) and text.strip(), "An answer is text, and cannot be blank.")
     item = _waiting(tx, item_id, "question", by)
-    items.answer_question(tx, item, text, by)
+    told = answers.record(tx, item, text, by)
     if not item.slot:  # The answer to `run.ask` goes to the code that asked.
-        tx.run(item.run_id).answers.append(f"A person answered: {text}")
+        tx.run(item.run_id).answers.append(told.text)

@@ -8,25 +8,25 @@ from typing import Any, Literal, Self, TypeVar, final
 
 from toolsdk._box.fact_mapping import Facts
 from toolsdk._call import limits
-from toolsdk._call.calls import REPLY, SCOPE, Caller, Request, Scope, enclosing_calls
+from toolsdk._call.binding import bind
+from toolsdk._call.calls import BY_CODE, REPLY, SCOPE, Caller, Request, Scope, enclosing_calls
 from toolsdk._call.session import BoundTool, Session, in_run, tenant_of
 from toolsdk._checks import names, require
-from toolsdk._data.frozen import thaw
 from toolsdk._data.plain import brief, shorten
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._drivers.steps import Steps, Uninterrupted, adrive, drive
-from toolsdk._engine import handing_back, questions, reviews
-from toolsdk._engine.audit import EffectInfo, info
+from toolsdk._engine import handing_back, questions, receipts, reviews
+from toolsdk._engine.audit import EffectInfo
 from toolsdk._engine.entries import make, probe
 from toolsdk._engine.opening import request_in
+from toolsdk._engine.receipts import Receipt
 from toolsdk._engine.rollback import Rollback, roll_back
-from toolsdk._errors import near_match
+from toolsdk._errors import UsageError, near_match
 from toolsdk._guards.base import RunView
 from toolsdk._guards.gates import Gate, Verdict
-from toolsdk._ledger import effects, items, memos, results
+from toolsdk._ledger import items, memos, results
 from toolsdk._ledger.facts import read_checklist, write_checklist
 from toolsdk._ledger.records import Event, InboxItem
-from toolsdk._ledger.states import CLAIMED, DOUBTFUL, OPEN_APPROVAL, STANDING
 from toolsdk._ledger.transaction import Tx
 from toolsdk._permission import vetting
 from toolsdk._results.variants import Error, Result
@@ -95,13 +95,17 @@ class Run:
         """Undo this run's writes, newest first, except those in `keep`. It goes on past any that it cannot undo."""
         return drive(roll_back(self._session, {effect.key for effect in keep}))
 
+    def receipt(self) -> Receipt:
+        """What the run has really done, whatever the model says."""
+        return drive(self._receipt())
+
     def effects(self) -> list[EffectInfo]:
         """The writes that stand, or may, oldest first."""
         return drive(self._effects())
 
     def remaining(self) -> list[str]:
         """What keeps the work from being done: open checklist items, waiting approvals and unknown effects."""
-        return drive(in_run(self._session, self._remaining, "write"))
+        return drive(self._remaining())
 
     def plan(self, items: Iterable[str]) -> None:
         """Set the checklist. An item that is already done stays done."""
@@ -111,9 +115,9 @@ class Run:
         """Tick an item of the checklist."""
         drive(in_run(self._session, partial(self._tick, item)))
 
-    def last(self, name: str) -> Result[Any] | None:
-        """The tool's latest result in this run, or None."""
-        return drive(self._last(name))
+    def last(self, name: str, arguments: Arguments = None) -> Result[Any] | None:
+        """The tool's latest result in this run, for these `arguments` if they are given, or None."""
+        return drive(self._last(name, arguments))
 
     def available(self) -> list[str]:
         """The tools whose requirements can be met now."""
@@ -156,11 +160,14 @@ class Run:
     async def arollback(self, *, keep: Collection[EffectInfo] = ()) -> Rollback:
         return await adrive(roll_back(self._session, {effect.key for effect in keep}))
 
+    async def areceipt(self) -> Receipt:
+        return await adrive(self._receipt())
+
     async def aeffects(self) -> list[EffectInfo]:
         return await adrive(self._effects())
 
     async def aremaining(self) -> list[str]:
-        return await adrive(in_run(self._session, self._remaining, "write"))
+        return await adrive(self._remaining())
 
     async def aplan(self, items: Iterable[str]) -> None:
         await adrive(self._plan(items))
@@ -168,8 +175,8 @@ class Run:
     async def adone(self, item: str) -> None:
         await adrive(in_run(self._session, partial(self._tick, item)))
 
-    async def alast(self, name: str) -> Result[Any] | None:
-        return await adrive(self._last(name))
+    async def alast(self, name: str, arguments: Arguments = None) -> Result[Any] | None:
+        return await adrive(self._last(name, arguments))
 
     async def aavailable(self) -> list[str]:
         return await adrive(self._available())
@@ -251,23 +258,14 @@ class Run:
         if message_id is None or tx.is_first_time(self.id, memos.message(str(message_id))):
             items.new_turn(tx, run)
 
-    def _effects(self) -> Steps[list[EffectInfo]]:
-        return in_run(self._session, lambda tx: [info(each) for each in tx.effects_in(STANDING, self.id)][::-1], "read")
+    def _receipt(self) -> Steps[Receipt]:
+        return in_run(self._session, lambda tx: receipts.receipt(tx, self.id), "write")
 
-    def _remaining(self, tx: Tx) -> list[str]:
-        tx.run(self.id)
-        effects.lapse_all(tx, self.id)
-        items.lapse_all(tx, self.id)
-        lines = [item for item, done in read_checklist(tx, self.id).items() if not done]
-        for item in tx.items_in(OPEN_APPROVAL, self.id):
-            if item.kind == "approval":
-                state = "waits for approval" if item.status == "waiting" else "is approved and has not run"
-                lines.append(f"{item.tool} {brief(thaw(item.args))} {state} ({item.id})")
-        for effect in reversed(tx.effects_in((*DOUBTFUL, *CLAIMED), self.id)):
-            if effect.item_id is not None or not effects.is_ours(effect):
-                what = "the undo of " * effect.state.startswith("undo") + f"{effect.tool} {brief(info(effect).args)}"
-                lines.append(f"{what} has an unknown outcome ({effect.item_id or 'claimed by another process'})")
-        return lines
+    def _effects(self) -> Steps[list[EffectInfo]]:
+        return in_run(self._session, lambda tx: receipts.standing(tx, self.id), "read")
+
+    def _remaining(self) -> Steps[list[str]]:
+        return in_run(self._session, lambda tx: receipts.remaining(tx, self.id), "write")
 
     def _plan(self, todo: Iterable[str]) -> Steps[None]:
         wanted = names("plan", todo if isinstance(todo, str) else list(todo))
@@ -286,11 +284,28 @@ class Run:
         require(item in checklist, f"{item!r} is not on the checklist.{hint}")
         write_checklist(tx, self.id, checklist | {item: True})
 
-    def _last(self, name: str) -> Steps[Result[Any] | None]:
-        tools = {**self._session.met, **self._session.tools}
-        stored = yield from in_run(self._session, lambda tx: tx.memo(self.id, memos.last_result(name)), "read")
-        require(stored or name in tools, f"There is no tool {name!r}.{near_match(name, tools)}")
-        return None if stored is None else results.load(stored, tools[name].spec.returns if name in tools else None)
+    def _last(self, name: str, arguments: Arguments) -> Steps[Result[Any] | None]:
+        session, tool, memo = self._session, self._session.find_tool(name), memos.last_result(name)
+        if tool is not None and arguments is not None:
+            yield from tenant_of(session)
+            memo = memos.result_for(name, self._bound(tool, arguments))
+
+        def load(tx: Tx) -> Any:
+            found = tx.memo(self.id, memo)
+            return tx.memo(self.id, found) if isinstance(found, str) else found
+
+        stored = (yield from in_run(session, load, "read")) if tool or arguments is None else None
+        require(stored or tool, f"There is no tool {name!r}.{near_match(name, [*session.met, *session.tools])}")
+        return None if stored is None else results.load(stored, tool.spec.returns if tool else None)
+
+    def _bound(self, tool: BoundTool, arguments: Arguments) -> dict[str, Any]:
+        """As a call would have them, with defaults and injected ones. A guard may pass on its own `call.args`."""
+        parameters, given = tool.spec.parameters, limits.from_model(arguments)
+        given = parameters.without_injected(given) if isinstance(given, dict) else given
+        request = request_in(self._session, tool, parameters.by_real_name(given), BY_CODE)
+        if isinstance(bound := bind(request, request.given), Error):
+            raise UsageError(f"{tool.spec.name} could not have been called with these arguments. {bound.message}")
+        return bound.own
 
     def _available(self) -> Steps[list[str]]:
         def examine(tx: Tx) -> dict[str, vetting.Examined | None]:

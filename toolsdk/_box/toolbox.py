@@ -22,11 +22,12 @@ from toolsdk._call.session import TENANT, BoundTool, Session
 from toolsdk._checks import require, require_filters, require_hook, require_id
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._data.log import log
-from toolsdk._declare.policy import DEFAULT_POLICY, Policy, for_tool
+from toolsdk._declare.policy import DEFAULT_POLICY, Limit, Policy, for_tool
 from toolsdk._declare.spec import NAME, NAME_RULE
 from toolsdk._drivers.bridge import block_on, loop_is_running
 from toolsdk._drivers.steps import Steps, adrive, drive
 from toolsdk._engine.audit import EffectInfo
+from toolsdk._engine.paging import read_more
 from toolsdk._errors import LedgerError, near_match
 from toolsdk._ledger.ledger import Ledger
 from toolsdk._ledger.records import Event, InboxItem
@@ -66,9 +67,10 @@ class Toolbox:
         require(isinstance(policy, Policy | None), f"`policy` takes a Policy(...), not a {type(policy).__name__}.")
         self._tools = _by_name(tools)
         self._watchers = watchers_of(self._tools)
+        self._can_read_more = any(spec.fn is read_more for spec, _ in self._tools.values())
         self._policy = policy = policy or DEFAULT_POLICY
         policies = {name: for_tool(policy, name) for name in (None, *_tools_named_in(policy, self._tools))}
-        _check_budgets(policy, self._tools)
+        _check_spending(policy, self._tools)
 
         def policy_for(tool: str | None) -> Policy:
             return policies.get(tool) or policies[None]
@@ -121,7 +123,7 @@ class Toolbox:
         is_same = tenant is None or values.get(TENANT, tenant) == tenant
         require(is_same, "`tenant=` fills Injected('tenant'), and `context` has another. Take it out of `context`.")
         shared = (self._ledger, self._policy_for, self._tools, self._watchers)
-        run = Run(lambda run: Session(id, run, *shared, values, dry_run, self._unsaved, tenant))
+        run = Run(lambda run: Session(id, run, *shared, values, dry_run, self._unsaved, self._can_read_more, tenant))
         if facts or tenant:
             earlier = self._unsaved.get(id)
             self._unsaved[id] = earlier if earlier and not facts else _opening(id, tenant, facts or {}, earlier)
@@ -215,21 +217,31 @@ def _by_name(tools: Iterable[Callable[..., Any]]) -> dict[str, BoundTool]:
 
 
 def _tools_named_in(policy: Policy, tools: Mapping[str, BoundTool]) -> list[str]:
-    rules = [rule for each in (policy, *policy.overrides.values()) for rule in each.rules]
+    policies = (policy, *policy.overrides.values())
     named = [("`overrides`", name) for name in policy.overrides]
-    named += [(f"The rule {rule.name!r}", name) for rule in rules for name in rule.tools or ()]
+    for each in policies:
+        named += [(f"The rule {rule.name!r}", name) for rule in each.rules for name in rule.tools or ()]
+        named += [(f"The limit {limit.name!r}", name) for limit in each.limits for name in limit.tools or ()]
     for who, name in named:
         require(name in tools, f"{who} names {name!r}, which is not in the toolbox.{near_match(name, tools)}")
     return [name for _, name in named]
 
 
-def _check_budgets(policy: Policy, tools: Mapping[str, BoundTool]) -> None:
-    """A budget that nothing counts against would let any amount be spent."""
+def _check_spending(policy: Policy, tools: Mapping[str, BoundTool]) -> None:
+    """A budget or a limit that nothing counts against would let any amount be spent."""
     costly = {name for name, (spec, _) in tools.items() if spec.cost is not None}
     fix = "Give the tool that spends a cost: @tool(cost='amount')."
     require(policy.budget is None or costly, f"No tool in the toolbox counts against `budget`. {fix}")
     for name, override in policy.overrides.items():
         require(override.budget is None or name in costly, f"{name} has a `budget` and no cost. {fix}")
+    by_name: dict[str, Limit] = {}
+    for owner, each in ((None, policy), *policy.overrides.items()):
+        for limit in each.limits:
+            is_alone = by_name.setdefault(limit.name, limit) == limit
+            require(is_alone, f"Two limits are named {limit.name!r}, and would share what is used. Name them apart.")
+            free = set(limit.tools or filter(None, [owner])) - costly
+            who = f"{min(free)} has no cost, so it does not count" if free else "No tool in the toolbox counts"
+            require(limit.cost is None or (costly and not free), f"{who} against the limit {limit.name!r}. {fix}")
 
 
 def _opening(run_id: str, tenant: str | None, facts: Mapping[str, Any], earlier: Opening | None) -> Opening:

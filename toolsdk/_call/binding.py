@@ -40,9 +40,9 @@ def bind(request: Request | Bound, given: dict[str, Any] | Error) -> Arguments |
 
 
 def is_decided_on(request: Request | Bound) -> bool:
-    """Whether a guard, a rule or a person may look at the call before it runs."""
-    spec = request.spec
-    return request.session is not None and bool(spec.write or spec.is_guarded or request.policy.rules)
+    """Whether a guard, a rule, a limit or a person may look at the call before it runs."""
+    spec, policy = request.spec, request.policy
+    return request.session is not None and bool(spec.write or spec.is_guarded or policy.rules or spec.limits_in(policy))
 
 
 def for_body(call: Bound) -> dict[str, Any] | Error:

@@ -15,13 +15,14 @@ from toolsdk._call.value import Value
 from toolsdk._clock import SYSTEM_CLOCK, Clock
 from toolsdk._data.log import log
 from toolsdk._data.secrets import Secrets, secret_texts, sent_secrets
-from toolsdk._declare.policy import DEFAULT_POLICY, Policy
+from toolsdk._declare.policy import DEFAULT_POLICY, Limit, Policy
 from toolsdk._declare.side_effects import Call
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._errors import UsageError
 from toolsdk._results.variants import Error
 
 if TYPE_CHECKING:
+    from toolsdk._ledger.allowances import Use
     from toolsdk._ledger.records import EffectRecord, ItemRecord
 
 Role = Literal["body", "preview", "verify", "undo", "policy"]
@@ -54,6 +55,7 @@ class Quote(NamedTuple):
     gap: str = ""
     """A sentence, if the preview is not whole."""
     cost: Decimal = Decimal(0)
+    uses: tuple[tuple[Limit, Use], ...] = ()
 
 
 BY_CODE, NO_QUOTE = Caller("code"), Quote()

@@ -17,6 +17,8 @@ class Refused(NamedTuple):
     """For the trace: which guard refused it."""
     counts: bool = True
     """Whether it counts toward loops and the recovery tiers."""
+    cause: str = ""
+    """For the trace: the code of the guard's reason."""
 
 
 class Replayed(NamedTuple):

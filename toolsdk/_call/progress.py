@@ -13,6 +13,8 @@ from toolsdk._results.variants import AnyResult
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from toolsdk._ledger.allowances import Use
+
 
 class Requests(Protocol):
     def review(self, result: AnyResult, raw: Any, raised: BaseException | None) -> AnyResult:
@@ -54,14 +56,16 @@ class Progress:
     claim: Claim | None = None
     replayed: str | None = None
     """The effect whose outcome the call is handing over."""
-    reserved = Decimal(0)
+    reserved: tuple[Decimal, list[Use]] | None = None
     used_a_call = False
     answers: Sequence[str] = ()
-    """What it has taken from the run, and may have to give back: budget, one of `max_calls`, and people's answers."""
+    """What it has taken from the run, and may have to give back: a cost, one of `max_calls`, and people's answers."""
     approval_id: str | None = None
     """The approval that it has used up."""
     edit_note = ""
     """For the model, if the call or the effect that it stands for has other arguments than the model gave."""
+    unaffordable: Decimal | None = None
+    """Its cost, if the run's budget has refused it."""
     loop: str | None = None
     """The kind of warning that its result carries, if it brought nothing new."""
     crashed = False

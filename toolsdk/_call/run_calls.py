@@ -11,7 +11,7 @@ from toolsdk._call.identity import Identity
 from toolsdk._call.session import Session
 from toolsdk._declare.side_effects import Write
 from toolsdk._drivers.steps import Steps, Uninterrupted
-from toolsdk._ledger import halts
+from toolsdk._ledger import allowances, halts
 from toolsdk._ledger.database import Mode
 from toolsdk._ledger.redaction import Masked
 from toolsdk._ledger.transaction import Tx
@@ -83,6 +83,7 @@ def in_call(call: C, mode: Mode, work: Callable[[Tx, C, *Args], T], *args: *Args
     def with_events(tx: Tx) -> T:
         call.enter(tx)
         if mode == "durable":  # It may take a claim.
+            allowances.lock(tx, (use.allowance for _, use in call.quote.uses))
             halts.ask_ahead(tx)
         for kind, fields in events:
             tx.emit(session.id, kind, call.spec.name, {"call": call.ref} | fields)

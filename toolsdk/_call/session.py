@@ -42,6 +42,8 @@ class Session:
     dry_run: bool
     unsaved: dict[str, Callable[[Tx], object]]
     """By run id, and shared by the toolbox: stores the tenant and the facts that a run was opened with on a loop."""
+    can_read_more: bool
+    """The toolbox has `read_more`, so the whole text of a result that is cut is kept."""
     tenant: str | None = None
     knows_tenant: bool = False
     """The ledger has confirmed it. A run with none may yet be given one."""

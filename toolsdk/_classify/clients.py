@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from toolsdk._data.describe import describe
+from toolsdk._data.describe import describe, describe_in_full
 from toolsdk._data.objects import fields_of
 from toolsdk._replies import classify, decode, is_response
 from toolsdk._replies.read import read_reply
@@ -59,7 +59,7 @@ def read_exception(error: Exception, reading: bool | None) -> AnyResult | None:
     code = _from_database(error) or _from_mail(error) or _from_name(error)
     wait = attribute(error, "retry_after")
     wait = wait if type(wait) in (int, float) and 0 <= wait < 1e12 else None
-    return None if code is None else Error(code, describe(error), maybe_applied=not reading, retry_after=wait)
+    return code and Error(code, describe_in_full(error), maybe_applied=not reading, retry_after=wait)
 
 
 def attribute(holder: Any, *names: str) -> Any:

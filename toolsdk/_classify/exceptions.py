@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterator, Mapping
 
-from toolsdk._data.describe import describe
+from toolsdk._data.describe import describe, describe_in_full
 from toolsdk._data.plain import brief
 from toolsdk._declare.spec import Errors
 from toolsdk._errors import UsageError, near_match
@@ -43,7 +43,7 @@ def _declared(error: Exception, errors: Errors) -> Error | None:
     if answer is not None and not (isinstance(answer, str) and answer in CODES):
         hint = near_match(answer, CODES) if isinstance(answer, str) else ""
         raise UsageError(f"The function in `errors` must give a code, an Error or None, not {brief(answer)}.{hint}")
-    return None if answer is None else Error(answer, describe(error))
+    return None if answer is None else Error(answer, describe_in_full(error))
 
 
 def _by_shape(error: Exception, reading: bool | None) -> AnyResult:
@@ -59,7 +59,7 @@ def _by_shape(error: Exception, reading: bool | None) -> AnyResult:
         text = "message" if isinstance(result, Error) else "reason"
         outer = type(error).__name__ if hasattr(type(error), "reraise") else describe(error)
         return changed(result, **{text: Error("internal", f"{outer}. The cause: {getattr(result, text)}").message})
-    causes = [describe(link) for link in _chain(error) if link is error or link is error.__cause__]
+    causes = [describe_in_full(link) for link in _chain(error) if link is error or link is error.__cause__]
     return Error("internal", ". The cause: ".join(causes))
 
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from toolsdk._classify.fast_path import SHORT_LIST, is_plain_data
-from toolsdk._data.plain import brief, shorten
+from toolsdk._data.plain import brief, compact, plain
+from toolsdk._data.secrets import mask
 from toolsdk._declare.spec import ToolSpec
 from toolsdk._replies import gaps, rules
 from toolsdk._replies.envelope import Envelope
@@ -114,9 +115,9 @@ def _as_error(report: Report, data: Any, spec: ToolSpec) -> Error:
     if isinstance(quoted, dict) and list(quoted) == ["error"] and isinstance(quoted["error"], str):
         quoted = quoted["error"]
     if isinstance(quoted, str):
-        message = shorten(quoted.strip().removeprefix("Error:").strip() or quoted, _LONGEST_QUOTE)
+        message = quoted.strip().removeprefix("Error:").strip() or quoted
     else:
-        message = "The tool returned False." if quoted is False else brief(quoted, _LONGEST_QUOTE)
+        message = "The tool returned False." if quoted is False else compact(mask(plain(quoted)))
     error = Error("rejected", message)
     if report.status is not None:
         error = changed(failure(Reply(body=data, status=report.status), data), message=error.message)

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from toolsdk._data.plain import shorten
+from toolsdk._data.cuts import both_ends
+from toolsdk._data.secrets import mask_text
+
+_LONGEST = 2000
 
 
 def describe(error: BaseException) -> str:
+    """For use inside a sentence."""
+    return text if len(text := describe_in_full(error)) <= _LONGEST else both_ends(mask_text(text), _LONGEST)
+
+
+def describe_in_full(error: BaseException) -> str:
+    """For a tool's own exception, which is its result. That is cut only when it is rendered."""
     text = ""
     with suppress(Exception):
         text = str(error)
-    described = f"{type(error).__name__}: {shorten(text, 2000)}" if text else type(error).__name__
-    if type(error).__module__ == "subprocess" and (output := _last_output(error)):
-        return f"{described} Its output ends: {output}"
+    described = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    if type(error).__module__ == "subprocess" and (output := _output(error)):
+        return f"{described} Its output: {output}"
     return described
 
 
-def _last_output(error: BaseException) -> str:
-    """A command that fails gives its reason last."""
-    with suppress(AttributeError):
-        output = error.stderr or error.stdout or ""  # type: ignore[attr-defined]
-        return str(output[-2000:].decode(errors="replace") if isinstance(output, bytes) else output[-2000:]).strip()
-    return ""
+def _output(error: BaseException) -> str:
+    """A test runner gives its verdict on stdout, even if it has also put a warning on stderr."""
+    streams = filter(None, (getattr(error, name, None) for name in ("stdout", "stderr")))
+    return "\n".join(
+        each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in streams
+    ).strip()

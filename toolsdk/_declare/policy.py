@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, final
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator
 
-from toolsdk._checks import names, require, require_hook
+from toolsdk._checks import is_number, names, require, require_hook
 from toolsdk._declare.side_effects import Call
 from toolsdk._results.codes import Code, Tier
 from toolsdk._results.variants import MAX_CHARS
@@ -55,6 +55,40 @@ class Rule:
         is_count = type(self.approvals) is int and self.approvals >= 1
         require(is_count, f"`approvals` is a number of people, 1 or more, not {self.approvals!r}.")
         require(self.approvals == 1 or self.then == "ask", f"The rule {self.name!r} has `approvals`, so it must 'ask'.")
+
+
+@final
+@dataclass(frozen=True)
+class Limit:
+    """At most this much `cost`, or so many `calls`, in any `per` seconds, over all runs and processes.
+
+    `by(call)` names whose allowance a call uses, such as a customer's. Past the limit, `then` deny the call or ask a
+    person about it. What has been used is stored under `name`.
+    """
+
+    name: str
+    _: KW_ONLY
+    per: float
+    cost: Decimal | float | None = None
+    calls: int | None = None
+    by: Callable[[Call], object] | None = None
+    tools: Sequence[str] | None = None
+    then: Literal["deny", "ask"] = "deny"
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.name, str) and self.name, "A limit needs a name: what has been used is kept under it.")
+        require((self.cost is None) != (self.calls is None), f"Give the limit {self.name!r} either `cost` or `calls`.")
+        is_amount = is_number(self.cost) or (isinstance(self.cost, Decimal) and self.cost.is_finite())
+        require(self.cost is None or (is_amount and self.cost >= 0), f"`cost` is 0 or more, not {self.cost!r}.")
+        require(self.calls is None or (type(self.calls) is int and self.calls >= 0), "`calls` is a count, 0 or more.")
+        require(is_number(self.per) and self.per > 0, f"`per` is seconds, as in 86_400 for a day, not {self.per!r}.")
+        require(self.then in ("deny", "ask"), f"`then` is 'deny' or 'ask', not {self.then!r}.")
+        if self.by is not None:
+            require(callable(self.by), "`by` is a function of the call, as in by=lambda call: call.args['customer'].")
+            require_hook("by", self.by, "call")
+        if self.tools is not None:
+            object.__setattr__(self, "tools", names("tools", self.tools))
+            require(self.tools, f"The limit {self.name!r} names no tool. Leave `tools` out to apply it to all of them.")
 
 
 @final
@@ -113,13 +147,14 @@ class Policy(BaseModel, frozen=True):
     request_ttl: _Seconds = 7 * 24 * 3600.0
     lease: _Seconds = 30.0
     budget: Annotated[Decimal | int | float, Field(ge=0)] | None = None
+    limits: Sequence[InstanceOf[Limit]] = ()
     max_calls: _Positive | None = None
     max_repeats: Annotated[int, Field(ge=2, strict=True)] | None = 3
     max_stall: _Positive | None = 5
     max_chars: _Positive = MAX_CHARS
     observers: Sequence[Observer] = ()
 
-    @field_validator("passthrough", "rules", "observers")
+    @field_validator("passthrough", "rules", "limits", "observers")
     @classmethod
     def _frozen(cls, items: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(items)
@@ -136,10 +171,13 @@ DEFAULT_POLICY = Policy.model_construct()
 
 
 def for_tool(policy: Policy, tool: str | None) -> Policy:
-    """The policy of one tool, with only the rules that apply to it. None stands for a tool outside the toolbox."""
+    """One tool's policy, with only the rules and limits that apply to it. None is a tool outside the toolbox."""
     override = policy.overrides.get(tool or "")
     changes = {name: getattr(override, name) for name in override.model_fields_set} if override else {}
-    for name in changes.keys() & ("rules", "observers"):  # A tool's own add to the toolbox's, so no `deny` is lost.
+    # A tool's own add to the toolbox's, so that no `deny` is lost.
+    for name in changes.keys() & ("rules", "limits", "observers"):
         changes[name] = (*getattr(policy, name), *(each for each in changes[name] if each not in getattr(policy, name)))
-    rules = tuple(rule for rule in changes.get("rules", policy.rules) if rule.tools is None or tool in rule.tools)
-    return policy.model_copy(update=changes | {"rules": rules})
+    for name in ("rules", "limits"):
+        every = changes.get(name, getattr(policy, name))
+        changes[name] = tuple(each for each in every if each.tools is None or tool in each.tools)
+    return policy.model_copy(update=changes)

@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 from toolsdk._checks import innermost, is_async, is_number, names, require, require_hook
 from toolsdk._declare.annotations import EMPTY, guards_in, missing_field, outer_guards, resolved_signature
 from toolsdk._declare.parameters import Parameters
+from toolsdk._declare.policy import Limit, Policy
 from toolsdk._declare.return_types import Returns, never_returns
 from toolsdk._declare.side_effects import Call, Effect, Hook, ReadOnly, Write
 from toolsdk._errors import near_match
@@ -117,6 +118,10 @@ class ToolSpec:
     def requirements(self) -> list[Requirement]:
         """Those of `requires` that are no plain function."""
         return [each for each in self.requires if isinstance(each, Requirement)]
+
+    def limits_in(self, policy: Policy) -> list[Limit]:
+        """Those that its calls count against. A tool with no cost uses none of a limit on cost."""
+        return [limit for limit in policy.limits if limit.cost is None or self.cost is not None]
 
     @cached_property
     def guards(self) -> list[Guard]:

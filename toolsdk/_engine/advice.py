@@ -20,7 +20,7 @@ _ADVICE = {
     "denied": "Do not try it again or work round it. Go on without it, or tell the user.",
     "conflict": "Do not change the key to get round this. Find out what the earlier call did, or tell the user.",
     "unauthorized": "Only a person can grant access. Tell the user.",
-    "budget_exceeded": "Only a person can raise the budget. Tell the user.",
+    "budget_exceeded": "Choose something that costs less, or tell the user. Only a person can raise the budget.",
     "stopped": "Make no more of these calls. Tell the user what is done and what is not.",
     "approval_required": "Tell the user that it waits for approval.",
     "outcome_unknown": "Do not send it again, and do not report it as done or as failed.",
@@ -50,13 +50,13 @@ def is_waiting(call: Bound, result: AnyResult) -> bool:
     )
 
 
-def with_answer(result: AnyResult, answer: str) -> AnyResult:
-    """The result, with a person's answer where the model will read it."""
+def with_answer(result: AnyResult, answer: str, *, instead: bool = False) -> AnyResult:
+    """The result, with a person's answer where the model will read it: after the advice, or `instead` of it."""
     if result.recovery is None:
         if isinstance(result, Empty):
             return changed(result, reason=f"{result.reason.rstrip('.')}. {answer}")
         return noted(result, answer) if isinstance(result, Found) else result
-    advice = f"{result.recovery.advice.removesuffix(f' {ASKED}')} {answer}"
+    advice = answer if instead else f"{result.recovery.advice.removesuffix(f' {ASKED}')} {answer}"
     return changed(result, recovery=result.recovery.model_copy(update={"advice": advice}))
 
 

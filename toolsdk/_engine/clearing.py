@@ -12,10 +12,9 @@ from toolsdk._data.plain import brief
 from toolsdk._drivers.steps import Steps
 from toolsdk._engine import loops
 from toolsdk._engine.opening import with_key
-from toolsdk._ledger import effects
 from toolsdk._ledger.records import ItemRecord
 from toolsdk._ledger.transaction import Tx
-from toolsdk._permission import approval, edits, quoting, rulings, vetting
+from toolsdk._permission import approval, edits, quoting, rulings, spending, vetting
 from toolsdk._permission.halting import halted
 from toolsdk._permission.rulings import Ruled
 from toolsdk._permission.vetting import Examined
@@ -97,9 +96,7 @@ def reserve(tx: Tx, call: Identified, vetted: Vetted) -> NotYet | None:
     permitted = _permit(tx, call, vetted, ())
     if not isinstance(permitted, Permitted):
         return permitted
-    if call.quote.cost:
-        effects.spend(tx.run(call.session.id), call.quote.cost)
-        call.progress.reserved = call.quote.cost
+    spending.reserve(tx, call)
     return None
 
 
@@ -144,7 +141,7 @@ def _ask(call: Identified, item: ItemRecord) -> Steps[Refused | None]:
 
 
 def _permit(tx: Tx, call: Identified, vetted: Vetted, repeats: tuple[str, ...]) -> Permitted | NotYet:
-    """The last word on the stop, the halt, the guards, the budget and the approval. It uses the approval up."""
+    """The last word on the stop, the halt, the guards, the spending and the approval. It uses the approval up."""
     if stopped := loops.stopped_since(tx, call) or halted(tx, call):
         return stopped
     if edits.is_outdated(tx, call):
@@ -152,7 +149,8 @@ def _permit(tx: Tx, call: Identified, vetted: Vetted, repeats: tuple[str, ...]) 
     examined = vetting.examine(tx, call)
     if examined.unfinished and examined.facts != vetted.facts:
         return examined
-    found = examined.refusal or quoting.over_budget(tx, call) or approval.check(tx, call, vetted.ruled, repeats)
+    ruled = examined.refusal or spending.check(tx, call, vetted.ruled)
+    found = ruled if isinstance(ruled, Refused) else approval.check(tx, call, ruled, repeats)
     if isinstance(found, Refused):
         return found
     if found is not None and found.status == "waiting":

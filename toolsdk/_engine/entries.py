@@ -28,7 +28,7 @@ from toolsdk._writes.sending import send
 
 
 def read(call: RunCall) -> Steps[Ending]:
-    """A read, or a tool of no declared effect. Most have no guard, rule or cost, and so go straight to the body."""
+    """A read, or a tool of no declared effect. Most have no guard, rule or limit, and so go straight to the body."""
     admitted = yield from loops.admission(call)
     if isinstance(admitted, Refused):
         return admitted
@@ -39,7 +39,8 @@ def read(call: RunCall) -> Steps[Ending]:
         vetted = yield from clearing.vet(call)
         if isinstance(vetted, Refused):
             return vetted
-        needs_ledger = vetted.ruled.then == "ask" or call.spec.cost is not None or admitted.has_approvals
+        spends = call.spec.cost is not None or call.spec.limits_in(call.policy)
+        needs_ledger = vetted.ruled.then == "ask" or spends or admitted.has_approvals
         if needs_ledger and (refusal := (yield from clearing.ask_until(clearing.reserve, call, vetted))):
             return refusal
     if call.caller.kind == "probe":

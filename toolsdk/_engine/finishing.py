@@ -11,17 +11,18 @@ from toolsdk._data.bulk import is_bulky
 from toolsdk._data.copies import copied
 from toolsdk._data.plain import plain, shorten
 from toolsdk._drivers.steps import Compute, Given, Steps
-from toolsdk._engine import loops, noise, questions, recovery
+from toolsdk._engine import loops, noise, paging, questions, recovery
 from toolsdk._engine.advice import with_answer, with_note, with_uncounted_recovery
-from toolsdk._engine.handing_back import carried_by, leave_for_the_model
+from toolsdk._engine.handing_back import carried_by, leave_for_the_model, longest_rendering
 from toolsdk._engine.interruptions import note_undeclared
 from toolsdk._engine.present import present
 from toolsdk._errors import LedgerError
 from toolsdk._guards.base import Note, RunView, SourceResult
-from toolsdk._ledger import effects, memos, results
+from toolsdk._ledger import memos, results, texts
 from toolsdk._ledger.records import EffectRecord, ItemRecord
+from toolsdk._ledger.redaction import Masked
 from toolsdk._ledger.transaction import Tx
-from toolsdk._permission import approval
+from toolsdk._permission import approval, spending
 from toolsdk._results.variants import (
     AnyResult,
     Error,
@@ -32,6 +33,7 @@ from toolsdk._results.variants import (
     document,
     marked,
     marks,
+    masked_content,
     words_of,
 )
 from toolsdk._writes import closing, history
@@ -45,7 +47,9 @@ class _Prepared(NamedTuple):
     """With its result as the model will see it."""
     closing: Closing | None
     stored: dict[str, Any]
+    content: dict[str, Any]
     shown: dict[str, Any]
+    whole: paging.WholeText | None
     notes: list[Note]
     digests: noise.Digests
 
@@ -61,11 +65,11 @@ def finish(call: RunCall, ending: Ending) -> Steps[AnyResult]:
         if (owed := prepared.closing) is not None:
             call.session.ledger.later(owed.in_brief(), partial(_record_after_outage, call, prepared, owed))
             owed.claim.recorded = True
-        return with_uncounted_recovery(call, prepared.ending.result)
+        return with_uncounted_recovery(call, marked(prepared.ending.result, handle=""))
     if prepared.closing is not None:
         prepared.closing.claim.recorded = True
-    if question is not None and (answer := (yield from questions.put(call, question))):
-        result = with_answer(result, f"A person answered: {answer}")
+    if question is not None and (told := (yield from questions.put(call, question))):
+        result = with_answer(result, told.text, instead=told.is_acted_on)
     if progress.effect_id or progress.answers:
         yield Given(None)  # If the caller was cancelled meanwhile, the outcome must not count as reported.
     return result
@@ -88,18 +92,21 @@ def _prepare(call: RunCall, ending: Ending) -> _Prepared:
     result, claim = ending.result, ending.under.claim
     closed = closing.after_result(ending.under.call, claim, result, reported=call.caller.kind != "resume")
     if claim.doubted and not isinstance(result, Found) and not claim.write.repeatable:
-        result = Error("outcome_unknown", f"It is not known whether {call.spec.name} happened. {result}")
+        result = Error("outcome_unknown", f"It is not known whether {call.spec.name} happened. {words_of(result)}")
     return _presented(call, ending._replace(result=result), closed)
 
 
 def _presented(call: RunCall, ending: Ending, closed: Closing | None) -> _Prepared:
     result, note = present(call, ending.result), call.progress.edit_note
     result = with_note(result, note) if note and note not in words_of(result) else result
-    shown = {name: value for name, value in document(result).items() if name not in ("recovery", "meaning")}
+    content = masked_content(result, call.sensitive)
+    if whole := paging.whole_text(call, content, longest_rendering(call)):
+        result = marked(result, handle=whole.handle)
+    shown = {name: value for name, value in document(result, content).items() if name not in ("recovery", "meaning")}
     ending = ending if result is ending.result else ending._replace(result=result)
     stored, notes = results.store_masked(result, call.sensitive), _guards_notes(call, result)
     digests = noise.digests(call.question, call.spec.name, call.arguments.data, stored)
-    return _Prepared(ending, closed, stored, shown, notes, digests)
+    return _Prepared(ending, closed, stored, content, shown, whole, notes, digests)
 
 
 def _guards_notes(call: RunCall, result: AnyResult) -> list[Note]:
@@ -128,7 +135,7 @@ def _record(tx: Tx, call: RunCall, prepared: _Prepared) -> tuple[AnyResult, Item
     result = prepared.ending.result
     result = result if counted.recovery is result.recovery else changed(result, recovery=counted.recovery)
     if call.caller.kind == "resume":
-        leave_for_the_model(tx, call, prepared.ending, prepared.stored, effect)
+        leave_for_the_model(tx, call, prepared.ending, prepared.stored, prepared.content, effect)
     answers = carried_by(call, result, run, effect) if run.answers or run.news else []
     result = with_answer(result, " ".join(answers)) if answers else result
     _remember(tx, call, prepared, effect, counted)
@@ -155,10 +162,10 @@ def _report(tx: Tx, call: RunCall, effect_id: str) -> EffectRecord | None:
 
 
 def _give_back(tx: Tx, call: RunCall, ending: Ending, effect: EffectRecord | None) -> None:
-    """Return the budget that a call has not used, and put right an approval that it has spent or has no use for."""
+    """Return the cost that a call has not used, and put right an approval that it has spent or has no use for."""
     result, progress = ending.result, call.progress
-    if progress.reserved and isinstance(result, Error) and not (result.maybe_applied and progress.ran):
-        effects.spend(tx.run(call.session.id), -progress.reserved)
+    if isinstance(result, Error) and not (result.maybe_applied and progress.ran):
+        spending.give_back(tx, call)
     if isinstance(call, Identified) and (why := _why_no_approval_is_needed(call, ending)):
         approval.withdraw(tx, call, why)
     met_outage = isinstance(result, Error) and result.retryable
@@ -181,8 +188,11 @@ def _remember(
     for note in prepared.notes:
         note(RunView(tx, call.session.id), effect.id if effect else None)
     if call.is_known:
+        name = memos.result_for(call.spec.name, call.arguments.own)
         last = prepared.stored | {"recovery": counted.recovery and vars(counted.recovery)}
-        tx.remember(call.session.id, {memos.last_result(call.spec.name): last})
+        tx.remember(call.session.id, {name: last, memos.last_result(call.spec.name): name})
+    if prepared.whole is not None:
+        texts.keep(tx, call.session.id, *prepared.whole)
 
 
 def _trace(tx: Tx, call: RunCall, prepared: _Prepared, result: AnyResult) -> None:
@@ -197,12 +207,13 @@ def _trace(tx: Tx, call: RunCall, prepared: _Prepared, result: AnyResult) -> Non
         "resumed": call.caller.kind == "resume",
         "dry_run": call.session.dry_run,
         "guard": getattr(prepared.ending, "guard", None),
+        "cause": getattr(prepared.ending, "cause", None),
     }
     fields = {
         "call": call.ref,
         "args": call.shown,
         "effect": call.spec.effect and call.spec.effect.label,
-        "result": prepared.shown,
+        "result": Masked(prepared.shown),
         "attempts": call.progress.attempt if call.progress.ran else 0,
         "seconds": round(max(call.clock.now() - call.began, 0.0), 6),
     }

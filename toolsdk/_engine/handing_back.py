@@ -8,18 +8,24 @@ from toolsdk._call.calls import SCOPE, enclosing_calls
 from toolsdk._call.endings import Ending, Ran, Sent
 from toolsdk._call.run_calls import RunCall
 from toolsdk._call.session import Session, in_run
+from toolsdk._data.plain import compact
 from toolsdk._drivers.steps import Sleep, Steps
 from toolsdk._ledger import items, news
 from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
 from toolsdk._ledger.states import OPEN_APPROVAL
 from toolsdk._ledger.transaction import Tx
-from toolsdk._results.variants import AnyResult, marked
+from toolsdk._results.variants import AnyResult, document, marked
 
 _LONGEST_RESULT = 4000
 
 
+def longest_rendering(call: RunCall) -> int:
+    """A resumed call's result is told inside another, beside other news."""
+    return min(call.policy.max_chars, _LONGEST_RESULT) if call.caller.kind == "resume" else call.policy.max_chars
+
+
 def leave_for_the_model(
-    tx: Tx, call: RunCall, ending: Ending, stored: dict[str, Any], effect: EffectRecord | None
+    tx: Tx, call: RunCall, ending: Ending, stored: dict[str, Any], content: dict[str, Any], effect: EffectRecord | None
 ) -> None:
     item_id = call.progress.approval_id or (call.caller.approval and call.caller.approval.id)
     item = tx.item(item_id) if item_id else None
@@ -30,7 +36,7 @@ def leave_for_the_model(
         return
     about = effect.id if effect else record.id
     if _is_news(ending, item, effect):
-        given = marked(ending.result, max_chars=min(call.policy.max_chars, _LONGEST_RESULT)).render()
+        given = compact(document(marked(ending.result, max_chars=longest_rendering(call)), content))
         news.tell(tx, record, f"now has a result: {given}", about)
     elif isinstance(ending, Sent) and item is not None:
         tx.run(call.session.id).news.pop(about, None)

@@ -13,8 +13,8 @@ from toolsdk._engine.advice import with_uncounted_recovery
 from toolsdk._engine.opening import Misfit
 from toolsdk._engine.present import present
 from toolsdk._errors import LedgerError
-from toolsdk._ledger import effects
 from toolsdk._ledger.transaction import Tx
+from toolsdk._permission import spending
 from toolsdk._results.variants import AnyResult, Error
 from toolsdk._writes import closing
 
@@ -45,8 +45,8 @@ def record_interruption(call: RunCall, signal: BaseException) -> Steps[None]:
             _mark_unreported(tx, run_id, progress.effect_id)
         run.answers[:0] = progress.answers
         note_undeclared(tx, call)
-        if progress.reserved and not progress.ran:
-            effects.spend(run, -progress.reserved)
+        if not progress.ran:
+            spending.give_back(tx, call)
         fields = {"call": call.ref, "args": call.shown, "by": type(signal).__name__, "seconds": seconds}
         given_id = {"call_id": shorten(call.caller.call_id, 200)} if call.caller.call_id else {}
         tx.emit(run_id, "interrupted", call.spec.name, fields | given_id)

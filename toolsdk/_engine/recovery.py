@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 from toolsdk._call.endings import Ending, Refused, Replayed, Sent
 from toolsdk._call.run_calls import RunCall
+from toolsdk._data.cuts import both_ends
 from toolsdk._data.digest import hashed
-from toolsdk._data.plain import brief, compact, plain, shorten
+from toolsdk._data.plain import brief, compact, plain
 from toolsdk._declare.policy import Policy
 from toolsdk._engine import loops, questions
 from toolsdk._engine.advice import ASKED, is_waiting, uncounted_recovery
 from toolsdk._engine.noise import Digests
 from toolsdk._engine.window import Loop
-from toolsdk._ledger import items, memos, news
+from toolsdk._ledger import answers, items, memos, news
 from toolsdk._ledger.records import ItemRecord, RunRecord
 from toolsdk._ledger.states import STANDING
 from toolsdk._ledger.transaction import Tx
@@ -41,7 +42,11 @@ def count(tx: Tx, call: RunCall, ending: Ending, digests: Digests) -> Counted:
         return Counted(uncounted_recovery(call, result), _unasked_outcome(tx, call, result))
     loop = loops.observe(tx, call, result, digests) if counts else None
     call.progress.loop = loop.kind if loop else None
-    return Counted(*_recover(tx, call, result, loop, counts))
+    # A limit gives its own advice, and does not climb: it passes with time, and no answer would lift it.
+    is_limited = isinstance(ending, Refused) and ending.guard == "limit"
+    first = result.recovery if is_limited else uncounted_recovery(call, result)
+    tier = _count_failures(tx, call, result, first, counts and not is_limited)
+    return Counted(*_recover(tx, call, result, first, tier, loop))
 
 
 def climb(start: Tier, steps: int, replans: int, policy: Policy) -> Tier:
@@ -67,10 +72,10 @@ def _unasked_outcome(tx: Tx, call: RunCall, result: AnyResult) -> ItemRecord | N
 
 
 def _recover(
-    tx: Tx, call: RunCall, result: AnyResult, loop: Loop | None, counts: bool
+    tx: Tx, call: RunCall, result: AnyResult, first: Recovery | None, tier: Tier | None, loop: Loop | None
 ) -> tuple[Recovery | None, ItemRecord | None]:
-    first = uncounted_recovery(call, result)
-    tier, advice = _count_failures(tx, call, result, first, counts), [first.advice] if first else []
+    """`first` is what the result would be told if it were the first of its kind, and `tier` what it has climbed to."""
+    advice = [first.advice] if first else []
     must_replan = tier == "replan" or (loop is not None and loop.kind != "doubt")
     if loop is not None:
         advice = [*([] if loop.kind == "stop" else advice), loops.ADVICE[loop.kind].format(loop.tries)]
@@ -117,20 +122,27 @@ def _cause(run: RunRecord, result: AnyResult, first: Recovery | None, loop: Loop
 def _ask_person(
     tx: Tx, call: RunCall, result: AnyResult, about: str, advice: list[str]
 ) -> tuple[Recovery, ItemRecord | None]:
-    run, tool, details = tx.run(call.session.id), _counted_as(call), {}
+    run, tool = tx.run(call.session.id), _counted_as(call)
+    details: dict[str, Any] = {}
+    offer: answers.Offer | None = answers.GO_ON
     if about == "stopped":
-        question = f"The run is stopped. {run.stopped} Any answer lets it go on."
+        question = f"The run is stopped. {run.stopped}"
+        if run.stopped == answers.STOPPED_BY_A_PERSON:
+            return Recovery(tier="ask_human", advice=" ".join(advice)), None
+    elif (cost := call.progress.unaffordable) is not None:
+        question = f"How should the run go on? {tool} is over the budget. {words_of(result)}"
+        offer, details = answers.BUDGET, {"budget": str(call.policy.budget), "cost": str(cost)}
     elif about == "tie" and isinstance(result, LowConfidence):
         view = marks(result).view
         question = f"Which one is meant? {tool} found: {brief(view[0] if view else result.guess, 1000)}"
-        details = {"which": call.question, "candidates": _texts(result.guess)}
+        offer, details = None, {"which": call.question, "candidates": _texts(result.guess)}
     else:
         said = f"{result.code}: {result.message}" if isinstance(result, Error) else words_of(result)
         what = "keeps failing" if about == "failures" else "failed"
-        question = f"How should the run go on? {tool} {what}. {shorten(said, 1000)}"
+        question = f"How should the run go on? {tool} {what}. {both_ends(said, 1000)}"
     if about == "failures" and getattr(result, "code", None) != "rate_limited":  # That one passes by itself.
         advice = ["Stop trying this, and tell the user."]
-    item_id, opened = questions.open_once(tx, run, tool, about, question, call.shown.data, **details)
+    item_id, opened = questions.open_once(tx, run, tool, about, question, call.shown.data, offer, **details)
     return Recovery(tier="ask_human", advice=" ".join([*advice, ASKED]), inbox_id=item_id), opened
 
 

@@ -40,8 +40,8 @@ def review(session: Session, gate: Gate, artifact: Any) -> Steps[Verdict]:
         if isinstance(answer, str) and answer in get_args(Status):
             answer = Verdict(answer)  # type: ignore[arg-type]
     verdict, question = yield from in_run(session, partial(_record, session, gate, identity, name, shown, answer))
-    if question is not None and verdict.recovery and (text := (yield from questions.put(session, question))):
-        advice = f"{verdict.recovery.advice} They answered: {text}"
+    if question is not None and verdict.recovery and (told := (yield from questions.put(session, question))):
+        advice = f"{verdict.recovery.advice} {told.text}"
         return Verdict(verdict.status, verdict.reason, verdict.recovery.model_copy(update={"advice": advice}))
     return verdict
 
@@ -72,7 +72,7 @@ def _record(
     about, item_id, question = f"review {gate.name}", None, None
     if status == "NOT_VERIFIABLE":
         text = f"The gate {gate.name!r} cannot check {shown}. {reason}"
-        item_id, question = questions.open_once(tx, run, None, about, text, {})
+        item_id, question = questions.open_once(tx, run, None, about, text, {}, None)
     else:
         items.close_questions(tx, run, lambda asked: asked["about"] == about)
     if status == "PASS":

@@ -54,6 +54,14 @@ class GuardedValue(NamedTuple):
     """Whether validation would make the second of the first, as with a time or a UUID that is written as text."""
 
 
+class Problem(NamedTuple):
+    value: GuardedValue
+    cause: str
+    """A code for the trace, so that nothing has to read the text."""
+    text: str
+    """What is wrong, and what to send instead."""
+
+
 class GuardedCall(NamedTuple):
     args: Mapping[str, Any]
     given: Mapping[str, Any]
@@ -82,8 +90,8 @@ class ValueGuard(Guard, ABC):
     """It goes in `Annotated[...]`, and refuses with the code `invalid_arguments`."""
 
     @abstractmethod
-    def problems(self, values: list[GuardedValue], run: RunView) -> Iterable[tuple[GuardedValue, str]]:
-        """Each of a call's values that fails this guard, and what to send instead."""
+    def problems(self, values: list[GuardedValue], run: RunView) -> Iterable[Problem]:
+        """One for each of a call's values that fails this guard."""
 
     def can_be_met(self, run: RunView) -> bool:
         """Whether any value would pass now."""

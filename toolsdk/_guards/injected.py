@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import final
 
-from toolsdk._guards.base import GuardedValue, RunView, ValueGuard
+from toolsdk._guards.base import GuardedValue, Problem, RunView, ValueGuard
 
 
 @final
@@ -15,6 +15,6 @@ class Injected(ValueGuard):
 
     key: str
 
-    def problems(self, values: list[GuardedValue], run: RunView) -> list[tuple[GuardedValue, str]]:
+    def problems(self, values: list[GuardedValue], run: RunView) -> list[Problem]:
         """The application sets the value, so there is nothing of a model's to check."""
         return []

@@ -13,7 +13,7 @@ from toolsdk._data.plain import brief, decoded, plain
 from toolsdk._data.secrets import MASK, looks_secret, mask_text
 from toolsdk._data.spelling import spelling
 from toolsdk._errors import near_match
-from toolsdk._guards.base import GuardedValue, Note, RunView, SourceResult, ValueGuard
+from toolsdk._guards.base import GuardedValue, Note, Problem, RunView, SourceResult, ValueGuard
 from toolsdk._ledger import memos
 
 _NEIGHBOURS = 100
@@ -56,7 +56,7 @@ class From(ValueGuard):
 
         return remember
 
-    def problems(self, values: list[GuardedValue], run: RunView) -> Iterator[tuple[GuardedValue, str]]:
+    def problems(self, values: list[GuardedValue], run: RunView) -> Iterator[Problem]:
         """Several `From` on one value are alternatives, so each of them answers for all."""
         chosen = [(each, text) for each in values if not each.is_default for text in texts_in(each.data)]
         for (each, text), waits in zip(chosen, _waits(chosen, run), strict=True):
@@ -64,7 +64,7 @@ class From(ValueGuard):
                 continue
             got = MASK if each.is_secret else brief(text)
             tied = f"{got} is one of several candidates that tie. Ask the user which one is meant."
-            yield each, tied if waits else _never_given(each, text, got, run)
+            yield Problem(each, "tie", tied) if waits else Problem(each, "unseen", _never_given(each, text, got, run))
 
     def can_be_met(self, run: RunView) -> bool:
         return bool(self._neighbours("", run))

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from decimal import Context, Decimal
+from decimal import Decimal
 from typing import Any
 
 from toolsdk._data.frozen import freeze, thaw
 from toolsdk._data.secrets import mask, named_secrets
-from toolsdk._ledger import items, leases, processes
+from toolsdk._ledger import allowances, items, leases, processes
+from toolsdk._ledger.allowances import MONEY
 from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord, place_at
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING, TRANSITIONS, Move
 from toolsdk._ledger.transaction import Tx
-
-MONEY = Context(prec=200)  # The application's own decimal context must not round a budget.
 
 
 def move(tx: Tx, effect: EffectRecord, how: Move, why: str = "", **details: Any) -> None:
@@ -116,6 +115,8 @@ def _count_in_run(tx: Tx, effect: EffectRecord, how: Move, *, stood: bool) -> No
     run.moves += 1
     if effect.cost != "0" and stood != stands:
         spend(run, Decimal(effect.cost if stands else f"-{effect.cost}"))
+    if stood != stands or how == "resend":
+        (allowances.take if stands else allowances.free)(tx, effect.id, effect.uses)
     if how in ("succeed", "doubt", "hand_back", "undo_succeed", "undo_doubt"):
         run.writes += 1
         effect.mark = run.mark

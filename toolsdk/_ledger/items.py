@@ -124,20 +124,6 @@ def new_turn(tx: Tx, run: RunRecord) -> None:
     close_questions(tx, run, lambda question: question["about"] == "tie")
 
 
-def answer_question(tx: Tx, item: ItemRecord, text: str, by: str | None) -> None:
-    run = tx.run(item.run_id)
-    set_status(tx, item, "answered", by=by, text=text)
-    close_questions(tx, run, lambda question: question["id"] == item.id)
-    run.human_inputs += 1
-    person_answered(tx, run, item.tool)
-
-
-def answer_if_waiting(tx: Tx, item_id: str, text: str) -> None:
-    """Record what `Policy.ask` said. Words do not settle an outcome: only `resolve` does."""
-    if (item := tx.item(item_id)) and item.kind == "question" and item.status == "waiting":
-        answer_question(tx, item, text, None)
-
-
 def _locked(tx: Tx, found: list[ItemRecord]) -> list[ItemRecord]:
     """The same items as they are now, with their runs locked."""
     return [item for each in sorted(found, key=lambda each: each.run_id) if (item := tx.item(each.id))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from toolsdk._checks import require
-from toolsdk._ledger import effects, items, memos
+from toolsdk._ledger import allowances, effects, items, memos
 from toolsdk._ledger.ledger import Ledger
 from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, OPEN_APPROVAL, STANDING
@@ -24,6 +24,8 @@ def prune(ledger: Ledger, seconds: float, *, dry_run: bool = False) -> list[str]
     idle = ledger.transact(lambda tx: tx.query(sql, (tx.now - seconds,)), "read")
     work = _is_finished if dry_run else _remove
     pruned = [run_id for (run_id,) in idle if ledger.transact(partial(work, run_id, seconds), "write")]
+    for allowance in [] if dry_run else ledger.transact(allowances.with_lapsed_uses, "read"):
+        ledger.transact(partial(allowances.used, allowance=allowance), "write")  # Looking removes what has lapsed.
     if pruned and not dry_run:
         ledger.transact(Tx.leave_no_copy, "write")
     return pruned

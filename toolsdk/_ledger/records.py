@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, final
 
@@ -48,6 +49,8 @@ class RunRecord:
     moves: int = 0
     """How often its effects, or what they are compared with, have changed."""
     spent: str = "0"
+    budgets: dict[str, str] = field(default_factory=dict)
+    """The policy's budgets that a person has raised for this run, and what to."""
     shapes: dict[str, list[list[str]]] = field(default_factory=dict)
     """For each tool, the sets of argument names that its effects and approvals are filed under."""
     failures: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -81,6 +84,8 @@ class EffectRecord:
     settle: float
     first_claimed: float
     cost: str = "0"
+    uses: Sequence[Sequence[Any]] = ()
+    """What it counts against limits, for as long as it stands."""
     preview: Any = None
     state: State = "new"
     position: int = 0
@@ -176,6 +181,9 @@ class ItemRecord:
     repeats: list[str] = field(default_factory=list)
     """The effects that this call may be a repeat of."""
     after_denial: bool = False
+    limits: list[str] = field(default_factory=list)
+    """The limits that a yes lets this call pass."""
+    options: list[str] = field(default_factory=list)
     tenant: str | None = None
     place: str = ""
     """Its order in the inbox."""
@@ -240,6 +248,7 @@ class ItemRecord:
             fixed=list(dict.fromkeys(".".join(path) for path in self.unchangeable)),
             edited_by=self.edited_by,
             replaced_by=self.replaced_by,
+            options=list(self.options),
         )
 
 
@@ -273,6 +282,8 @@ class InboxItem:
     edited_by: str | None = None
     replaced_by: str | None = None
     """The id of the item that has taken its place."""
+    options: list[str] = field(default_factory=list)
+    """The answers to a question that toolsdk itself acts on. Any other text goes to the model."""
 
 
 @final

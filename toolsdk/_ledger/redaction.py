@@ -9,7 +9,7 @@ from toolsdk._data.secrets import Secrets, mask, named_secrets
 
 # These hold the SDK's own words, ids and names. A model could blank them by choosing one as its password.
 _OUR_FIELDS = frozenset(
-    {"call", "call_id", "effect", "item", "approval", "rule", "gate", "guard", "by", "version"}
+    {"call", "call_id", "effect", "item", "approval", "rule", "gate", "guard", "cause", "by", "version"}
     | {"approved_by", "edited"}
     | {"move", "state", "status", "decision", "code", "of", "loop", "reply_rule"}
 )

@@ -69,6 +69,11 @@ MIGRATIONS: list[list[str | Callable[[Connection], None]]] = [
         """CREATE TABLE toolsdk_halts (
             place TEXT {byte_order} PRIMARY KEY, stands INTEGER NOT NULL, data TEXT NOT NULL)""",
         "CREATE INDEX toolsdk_halts_standing ON toolsdk_halts (stands, place)",
+        "CREATE TABLE toolsdk_allowances (id TEXT PRIMARY KEY, used TEXT NOT NULL) {clustered}",
+        """CREATE TABLE toolsdk_uses (
+            allowance TEXT NOT NULL, holder TEXT NOT NULL, amount TEXT NOT NULL, lapses DOUBLE PRECISION NOT NULL,
+            PRIMARY KEY (allowance, holder)) {clustered}""",
+        "CREATE INDEX toolsdk_uses_by_lapse ON toolsdk_uses (allowance, lapses)",
     ],
 ]
 

@@ -18,17 +18,18 @@ R = TypeVar("R", RunRecord, EffectRecord, ItemRecord)
 _NAMES = {
     RunRecord: """
         id nonce created events turn spoken writes undeclared moves spent shapes failures questions
-        answers calls stopped tenant news edited""",
+        answers calls stopped tenant news edited budgets""",
     EffectRecord: """
         id run_id tool slot keyed fingerprint arguments settle first_claimed cost preview state
         position claim process bodies holders crashed lease_until exited_at changed_at mark result
         cause hint unproven declines heard heard_at awaited shared may_resend called_off caller
-        needs_secrets pruned item_id tenant claimed_at place approved_by rule asked_as edit_note injected is_owed""",
+        needs_secrets pruned item_id tenant claimed_at place approved_by rule asked_as edit_note injected
+        is_owed uses""",
     ItemRecord: """
         run_id kind reason tool args preview id slot status position created by answer heard_in_turn
         effect_id fingerprint arguments call_id preview_digest drifted ttl expires lapses repeats
         after_denial tenant place approvals approved_by why key_paths injected edit previewed_edit
-        edited_by replaced_by result notices notice_due is_watched""",
+        edited_by replaced_by result notices notice_due is_watched limits options""",
 }
 _FIELD_OF = {
     "caller": "credentials",

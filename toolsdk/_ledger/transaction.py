@@ -1,7 +1,8 @@
 """One transaction's view of the records. All of the ledger's everyday SQL is here.
 
 A run's records change only under that run's lock, which `run()` takes. Loading an effect or an item in order to
-change it therefore locks its run first. A business key has a lock of its own, taken before any run's.
+change it therefore locks its run first. A business key and an allowance each have a lock of their own, which comes
+before any run's.
 
 Each load is a round trip to a server, so the loads take many names at once. A write costs no trip of its own.
 """

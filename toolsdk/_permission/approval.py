@@ -84,7 +84,7 @@ def give_back(tx: Tx, claimed: Claimed, effect: EffectRecord) -> None:
     effect.reported = True
     tx.save_effect(effect)
     if history.may_be_half_done(effect):
-        _open(tx, claimed.call, Ruled("ask", item.why, approvals=item.approvals), "", (effect.id,))
+        _open(tx, claimed.call, Ruled("ask", item.why, None, item.approvals, tuple(item.limits)), "", (effect.id,))
     else:
         item.effect_id, item.arguments = None, stored_arguments(claimed.call.as_asked)
         items.set_status(tx, item, "approved", text="The service was away, so the call can be resumed again.")
@@ -165,6 +165,8 @@ def _change(tx: Tx, call: Identified, ruled: Ruled, item: ItemRecord, repeats: t
         return "The earlier approval has expired."
     if ruled.approvals > item.approvals:
         return "It needs more people than it did when approval was asked for."
+    if not set(ruled.limits) <= set(item.limits):
+        return "That limit has been reached since approval was asked for."
     if not same(item.fingerprint, call.as_asked.identity, exactly=True):
         return f"{'An argument' if call.identity.ignored else 'A default'} has changed since approval was asked for."
     if item.preview_digest != _preview_digest(call):
@@ -218,6 +220,7 @@ def _open(tx: Tx, call: Identified, ruled: Ruled, change: str, repeats: tuple[st
         lapses=tx.now + call.policy.request_ttl,
         repeats=list(repeats),
         approvals=ruled.approvals,
+        limits=list(ruled.limits),
         why=why,
         key_paths=[parameters.path_of(name) for name in (write.key if write else ())],
         injected=list(parameters.injected),

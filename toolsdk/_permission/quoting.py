@@ -1,9 +1,11 @@
-"""A call's preview, its cost, and the budget."""
+"""A call's preview, its cost, and what it would use of each limit."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
+from typing import Any
 
 from toolsdk._attempts.hooks import consult
 from toolsdk._attempts.running import run_hook
@@ -12,10 +14,13 @@ from toolsdk._call.endings import Refused
 from toolsdk._call.run_calls import RunCall
 from toolsdk._classify.returns import from_hook
 from toolsdk._data.describe import describe
+from toolsdk._data.digest import hashed
 from toolsdk._data.plain import brief
+from toolsdk._data.spelling import spelling
+from toolsdk._declare.side_effects import Call
 from toolsdk._drivers.steps import Steps
-from toolsdk._ledger.effects import MONEY
-from toolsdk._ledger.transaction import Tx
+from toolsdk._guards.sources import texts_in
+from toolsdk._ledger.allowances import Use
 from toolsdk._results.variants import Error, Found, changed
 
 _LARGEST_COST = Decimal("1e60")
@@ -39,28 +44,36 @@ def preview(call: RunCall) -> Steps[Quote | Refused]:
 def preview_and_price(call: RunCall) -> Steps[Quote | Refused]:
     """The cost comes after the preview, which is often where the price is."""
     quote = yield from preview(call)
-    if isinstance(quote, Refused) or (source := call.spec.cost) is None:
-        return quote
+    if isinstance(quote, Quote) and call.spec.cost is not None:
+        quote = yield from _with_cost(call.but(quote=quote), call.spec.cost)
+    if isinstance(quote, Quote) and call.policy.limits:
+        quote = yield from _with_uses(call.but(quote=quote))
+    return quote
+
+
+def _with_cost(call: RunCall, source: str | Callable[[Call], Any]) -> Steps[Quote | Refused]:
     if isinstance(source, str):
         amount = call.arguments.values.get(source)
     else:
-        previewed = call.but(quote=quote)
-        amount = yield from consult(previewed, source, previewed.public())
+        amount = yield from consult(call, source, call.public())
     try:
         if 0 <= (cost := Decimal(str(amount))) < _LARGEST_COST:
-            return quote._replace(cost=cost or Decimal(0))
+            return call.quote._replace(cost=cost or Decimal(0))
     except (ArithmeticError, ValueError):
         pass
     said = describe(amount) if isinstance(amount, Exception) else brief(amount)
     return Refused(Error("budget_exceeded", f"Its cost must be a number, 0 or more, and is {said}."), "cost")
 
 
-def over_budget(tx: Tx, call: RunCall) -> Refused | None:
-    if call.policy.budget is None or not (cost := call.quote.cost):
-        return None
-    budget = Decimal(str(call.policy.budget))
-    left = MONEY.subtract(budget, Decimal(tx.run(call.session.id).spent))
-    if cost <= left:
-        return None
-    message = f"It costs {cost}, and {left} of the budget of {budget} is left. Choose something that costs less."
-    return Refused(Error("budget_exceeded", message), "cost")
+def _with_uses(call: RunCall) -> Steps[Quote | Refused]:
+    uses = []
+    for limit in call.spec.limits_in(call.policy):
+        whose = None if limit.by is None else (yield from consult(call, limit.by, call.public()))
+        if isinstance(whose, Exception):
+            message = f"The `by` of the limit {limit.name!r} raised {describe(whose)}, which denies."
+            return Refused(Error("denied", message))
+        unit, amount = ("calls", Decimal(1)) if limit.cost is None else ("cost", call.quote.cost)
+        # Another spelling of a customer's id must not open a second allowance.
+        allowance = hashed([limit.name, unit, [spelling(text).strip() for text in texts_in(whose)]])
+        uses += [(limit, Use(allowance, str(amount), float(limit.per)))] if amount else []
+    return call.quote._replace(uses=tuple(uses))

@@ -21,6 +21,8 @@ class Ruled(NamedTuple):
     why: str
     rule: str | None = None
     approvals: int = 1
+    limits: tuple[str, ...] = ()
+    """The limits that the call would pass, and that ask."""
 
 
 def apply_rules(call: RunCall) -> Steps[Ruled]:

@@ -21,7 +21,7 @@ from toolsdk._declare.spec import ToolSpec
 from toolsdk._drivers.steps import Steps
 from toolsdk._guards.base import GuardedCall, GuardedValue, Requirement, RunView, ValueGuard
 from toolsdk._ledger.transaction import Tx
-from toolsdk._results.variants import Error
+from toolsdk._results.variants import Error, changed
 
 _adapter: Callable[[Any], Any] = functools.lru_cache(maxsize=64)(adapter_for)
 _MAX_PROBLEMS = 5
@@ -48,7 +48,9 @@ def vet(call: Identified) -> Steps[Refused | None]:
 def examine(tx: Tx, call: Identified) -> Examined:
     run, unfinished, refusal = RunView(tx, call.session.id), [], None
     if problems := list(dict.fromkeys(_problems(call, run)))[:_MAX_PROBLEMS]:
-        return Examined(Refused(Error("invalid_arguments", " ".join(text for _, text in problems)), problems[0][0]))
+        guard, cause, _ = problems[0]
+        error = Error("invalid_arguments", " ".join(text for _, _, text in problems))
+        return Examined(Refused(error, guard, cause=cause))
     for requirement in call.spec.requirements:
         guarded = GuardedCall(call.arguments.values, call.arguments.given, call.spec.parameters.injected)
         lack = requirement.lack(run, guarded)
@@ -75,6 +77,9 @@ def conclude(examined: Examined) -> Refused | None:
 def check_predicates(call: Bound) -> Steps[Refused | None]:
     for predicate in call.spec.requires:
         if not isinstance(predicate, Requirement) and (held := (yield from holds(call, predicate))) is not True:
+            if isinstance(held, Error):  # It may be another call's, so what it says of that call's fate is dropped.
+                refusal = Error(held.code, held.message, retryable=held.retryable, retry_after=held.retry_after)
+                return Refused(changed(refusal, maybe_applied=False), "predicate")
             why = "" if held is False or held is None else f" The check gave {brief(held, 500)}, and only True passes."
             why = f" The check raised {describe(held)}" if isinstance(held, Exception) else why
             message = f"It cannot run until this holds: {_in_words(predicate)}{why}"
@@ -97,7 +102,7 @@ def _lacking(requirement: Requirement, lack: str) -> Refused:
     return Refused(Error("precondition_failed", lack), type(requirement).__name__)
 
 
-def _problems(call: Identified, run: RunView) -> Iterator[tuple[str, str]]:
+def _problems(call: Identified, run: RunView) -> Iterator[tuple[str, str, str]]:
     """Each guard is given all of its values at once, so that it can look them up together."""
     parameters, arguments = call.spec.parameters, call.arguments
     by_guard: dict[ValueGuard, list[GuardedValue]] = {}
@@ -110,8 +115,8 @@ def _problems(call: Identified, run: RunView) -> Iterator[tuple[str, str]]:
             for guard in guards:
                 by_guard.setdefault(guard, []).append(guarded)
     for guard, values in by_guard.items():
-        for guarded, problem in islice(guard.problems(values, run), _MAX_PROBLEMS):
-            yield type(guard).__name__, f"{guarded.path}: {problem}"
+        for problem in islice(guard.problems(values, run), _MAX_PROBLEMS):
+            yield type(guard).__name__, problem.cause, f"{problem.value.path}: {problem.text}"
 
 
 def _reads_as(written: Any, value: Any) -> bool:

@@ -210,7 +210,7 @@ class _Driver:
         return None
 
     def _finish(self) -> Steps[Halt | None]:
-        remaining = yield from in_run(self.session, self.run._remaining, "write")
+        remaining = yield from self.run._remaining()
         if not remaining:
             return Halt("done", "Every step has run, and nothing remains.")
         if all((yield from in_run(self.session, lambda tx: read_checklist(tx, self.run.id), "read")).values()):
@@ -220,7 +220,7 @@ class _Driver:
 
     def _consult(self, method: Callable[[Situation], Any]) -> Steps[tuple[Any, Situation]]:
         effects = yield from self.run._effects()
-        remaining = yield from in_run(self.session, self.run._remaining, "write")
+        remaining = yield from self.run._remaining()
         situation = Situation(self.goal, list(self.journal.tried), effects, list(self.journal.at.answers), remaining)
         answer = yield Invoke(partial(method, situation), Scope(self.session, None, SCOPE.get()), is_async(method))
         return answer, situation

@@ -1,4 +1,4 @@
-"""Fit JSON data into a number of characters by dropping whole items, and say what was dropped."""
+"""Fit JSON data into a number of characters by dropping whole items and the middle of texts, and say so."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from toolsdk._data.cuts import ends_of, joined
 from toolsdk._data.plain import compact, decoded, is_tame, shorten
 
 _SHORT = 200  # A value this short may be an identifier: it is shown whole or not at all.
@@ -17,7 +18,7 @@ _MAX_NOTES = 4
 _LEVELS_IN_TEXT = 30  # Text that holds deeper JSON is cut as text.
 
 
-def fit(document: dict[str, Any], fields: tuple[str, ...], limit: int) -> dict[str, Any]:
+def fit(document: dict[str, Any], fields: tuple[str, ...], limit: int, handle: str = "") -> dict[str, Any]:
     """`document` within `limit` characters where its fixed part allows that. Only `fields` are cut."""
     if _is_far_below(document, limit) or (cutter := _Cutter()).size(document) <= limit:
         return document
@@ -30,18 +31,19 @@ def fit(document: dict[str, Any], fields: tuple[str, ...], limit: int) -> dict[s
     while True:
         cutter.notes = []
         smaller = document | cutter.share(payload, max(room, 0), "")
-        smaller |= _admission(cutter.notes, document["kind"]) if cutter.notes else {}
+        smaller |= _admission(cutter.notes, document["kind"], handle) if cutter.notes else {}
         excess = cutter.size(smaller) - limit
         if excess <= 0 or room <= 0:
             return smaller
         room -= max(excess, room // 50)
 
 
-def _admission(notes: list[str], kind: str) -> dict[str, Any]:
+def _admission(notes: list[str], kind: str, handle: str) -> dict[str, Any]:
     """The fields that tell a reader what was cut."""
     more = f"; and {len(notes) - _MAX_NOTES} more cuts" if len(notes) > _MAX_NOTES else ""
     cut = "; ".join(notes[:_MAX_NOTES]) + more
-    return {"partial": True, "cut": cut} if kind == "found" else {"cut": cut}
+    told = {"cut": f"{cut}. To page or search it, call read_more.", "handle": handle} if handle else {"cut": cut}
+    return {"partial": True, **told} if kind == "found" else told
 
 
 def _is_far_below(data: Any, limit: int) -> bool:
@@ -94,14 +96,15 @@ class _Cutter:
         return self._entries(data, room, path) if isinstance(data, dict) else data
 
     def _text(self, text: str, room: int, path: str) -> str:
-        inner = None if path == "message" else decoded(text)
+        inner = decoded(text)
         if inner is not None and is_tame(inner, _LEVELS_IN_TEXT):
             # Its quotes are escaped once more.
             return compact(self._shrink(inner, room * 3 // 4, path))
         if self.size(text) <= _TINY:
             return text
-        kept = _whole_words(text, room * len(text) // self.size(text) - 40)
-        return f"{self._noted(kept, text, path, 'characters')}… [cut]"
+        start, end = ends_of(text, room * len(text) // self.size(text) - 40)
+        self._noted(start + end, text, path, "characters")
+        return joined(start, end, text)
 
     def _entries(self, data: dict[str, Any], room: int, path: str) -> Any:
         """A record keeps every field if its few large ones can give way. A table keyed by id loses whole entries."""
@@ -129,10 +132,3 @@ class _Cutter:
 def _count_fitting(sizes: Iterable[int], room: int) -> int:
     totals = accumulate(size + 1 for size in sizes)
     return len(list(takewhile(lambda total: total < room, totals)))
-
-
-def _whole_words(text: str, length: int) -> str:
-    start = text[: max(length, 0)]
-    boundary = max(start.rfind(" "), start.rfind("\n"), 0)
-    may_split_id = len(start) - boundary <= _SHORT and (boundary > 0 or len(text) <= _SHORT)
-    return start[:boundary] if may_split_id else start

@@ -61,6 +61,8 @@ class Marks(NamedTuple):
     """What is shown and stored in the value's place: the rows of a lazy query, or a copy of a large value."""
     view: tuple[Any] | None = None
     max_chars: int = MAX_CHARS
+    handle: str = ""
+    """By this `read_more` finds its whole text, if the rendering is cut."""
 
 
 _UNMARKED = Marks()
@@ -98,10 +100,10 @@ class _Result(BaseModel, frozen=True):
         # Some frameworks dump a result themselves, and their model must read what `render()` says.
         if info.mode_is_json():
             return json.loads(self.render())  # type: ignore[no-any-return]
-        view, max_chars = marks(self).view, marks(self).max_chars
-        if view is None and max_chars == MAX_CHARS:
+        view, max_chars, handle = marks(self).view, marks(self).max_chars, marks(self).handle
+        if view is None and max_chars == MAX_CHARS and not handle:
             return dict(self)
-        return dict(self) | {_SHOWN: {"view": view and list(view), "max_chars": max_chars}}
+        return dict(self) | {_SHOWN: {"view": view and list(view), "max_chars": max_chars, "handle": handle}}
 
     @model_validator(mode="wrap")
     @classmethod
@@ -336,12 +338,19 @@ _set_fields, _set_given, _set_extra, _set_private = (
 )
 
 
-def document(result: _Result) -> dict[str, Any]:
-    """The JSON data behind `render()`."""
-    content = result._content()
+def document(result: _Result, content: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The JSON data behind `render()`. For what is stored, pass its `masked_content`."""
+    content = content or result._content()
     if result.recovery is not None:
-        content["recovery"] = {name: value for name, value in vars(result.recovery).items() if value is not None}
-    return fit(content, result._cuttable, marks(result).max_chars)
+        advice = {name: value for name, value in vars(result.recovery).items() if value is not None}
+        content = content | {"recovery": advice}
+    return fit(content, result._cuttable, marks(result).max_chars, marks(result).handle)
+
+
+def masked_content(result: _Result, known: tuple[str, ...]) -> dict[str, Any]:
+    """All that a model may be shown, with no cut. It is masked before any, since half a secret is not recognised."""
+    content = result._content()
+    return content | {name: mask(content[name], known) for name in result._cuttable if name in content}
 
 
 def marks(result: _Result) -> Marks:
@@ -386,7 +395,8 @@ def _as_shown(result: R, shown: dict[str, Any] | None) -> R:
     """Without this, a result that is dumped and loaded again would show the model all that its view hides."""
     if shown is None:
         return result
-    return marked(result, view=shown["view"] and (*shown["view"],), max_chars=shown["max_chars"])
+    view = shown["view"] and (*shown["view"],)
+    return marked(result, view=view, max_chars=shown["max_chars"], handle=shown.get("handle", ""))
 
 
 @lru_cache(maxsize=256)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from typing import Any
 
 from toolsdk._data.plain import brief, shorten
 from toolsdk._ledger.records import Event
+from toolsdk._trace.comparing import ask_for_the_same_thing, have_like_names, is_scan, share_a_value
 from toolsdk._trace.finding import REMEDIES, Finding, Place
 from toolsdk._trace.timeline import is_step
 
 _DISTINCT = 50  # Past this many findings, further ones are counted with the first of their sort.
 _WRONG_CALL = ("invalid_arguments", "rejected", "internal", "invalid_output")
-_LOOK_UP = {"fetch", "find", "get", "list", "load", "look", "lookup", "query", "read", "retrieve", "search"}
 
 
 @dataclass
@@ -24,11 +22,16 @@ class _Doubt:
 
     finding: Finding
     sort: str
+    handle: str | None
     went_on: str | None = None
 
-    def is_cleared_by(self, args: Any) -> bool:
-        """Whether the tool was asked again: in other words, with more detail, or for the next page."""
-        return self.went_on is None or _share_a_value(self.finding.args, args)
+    def is_cleared_by(self, tool: str, args: Any) -> bool:
+        """Whether this answer is to the same question, in other words, with more detail, or for the next page."""
+        if self.sort == "unknown" or tool != self.finding.tool:
+            return self.sort == "partial" and self.handle is not None and args.get("handle") == self.handle
+        if self.sort == "empty":
+            return ask_for_the_same_thing(self.finding.args, args)
+        return self.went_on is None or share_a_value(self.finding.args, args)
 
 
 def explain(events: Iterable[Event]) -> list[Finding]:
@@ -44,7 +47,7 @@ class Explainer:
         self._found: dict[tuple[str, ...], Finding] = {}
         self._previous: Event | None = None
         self._stopped: str | None = None
-        # What later events may yet confirm or clear. The first three hold at most one entry for each tool.
+        # What later events may yet confirm or clear. The first two hold at most one entry for each tool.
         self._invalid: dict[str, Finding] = {}
         self._abandoned: dict[str, Finding] = {}
         self._doubts: dict[str, _Doubt] = {}
@@ -93,17 +96,17 @@ class Explainer:
         code, message, guard = data["result"].get("code"), data["result"].get("message", ""), data.get("guard")
         if code == "unknown_tool":
             self._add(code, self._finding("tool choice", event, message))
-        elif guard == "Pinned" and ", but the " in message:
+        elif guard == "Pinned" and data.get("cause") != "unset":
             self._add(guard, self._finding("understanding", event, f"It contradicts a pinned fact. {message}"))
-        elif guard == "From" and "candidates that tie" in message:
+        elif guard == "From" and data.get("cause") == "tie":
             self._add("tie", self._finding("reading the result", event, f"It took a guess for an answer. {message}"))
         elif guard == "From":
             self._add(guard, self._finding("arguments", event, f"An id was altered or invented. {message}"))
-        elif guard not in (None, "cost", "repeat"):
+        elif guard not in (None, "cost", "limit", "repeat"):
             self._add("order", self._finding("planning", event, f"It was called out of order. {message}"))
         if guard == "repeat" or data.get("loop") == "repeat":
             self._add("repeat", self._finding("planning", event, "The call was repeated, with the same result."))
-        elif data.get("loop") in ("stall", "doubt") and not _is_scan(self._previous, event):
+        elif data.get("loop") in ("stall", "doubt") and not is_scan(self._previous, event):
             self._add("stall", self._finding("planning", event, "The run stalled: call after call brought no news."))
         if self._stopped is not None:
             self._add("stopped", self._finding("planning", event, f"The run was stopped. {self._stopped}"))
@@ -130,7 +133,7 @@ class Explainer:
         if before is None or before.tool in (None, tool) or not _was_no_use(before.data):
             return
         name, same_effect = before.tool or "", before.data["effect"] == event.data["effect"]
-        if same_effect and _alike(name, tool) and _share_a_value(before.data["args"], event.data["args"]):
+        if same_effect and have_like_names(name, tool) and share_a_value(before.data["args"], event.data["args"]):
             gave = before.data["result"].get("code", before.data["result"]["kind"])
             evidence = f"It gave {gave} and was abandoned for {tool}, which found an answer to the same arguments."
             finding = replace(self._finding("tool choice", before, evidence), step=self._step - 1)
@@ -138,18 +141,20 @@ class Explainer:
 
     def _reading(self, event: Event) -> None:
         data, tool = event.data, event.tool or ""
-        result, (sort, what) = data["result"], _doubt_in(data)
+        result, (sort, what) = data["result"], ("", "") if tool == "read_more" else _doubt_in(data)
         name = data.get("recovery", {}).get("inbox_id", tool) if sort == "unknown" else tool
+        if sort == "empty" and len(self._doubts) < _DISTINCT:  # Each thing that was not found is a doubt of its own.
+            name = f"{tool} {brief(data['args'], 1000)}"
         is_answer = result["kind"] == "found" or result.get("conclusive", False)
-        if is_answer and tool in self._doubts and self._doubts[tool].is_cleared_by(data["args"]):
-            del self._doubts[tool]
-        for other in self._doubts.keys() - {name}:
-            doubt = self._doubts[other]
-            doubt.went_on = doubt.went_on or f"step {self._step} ({tool})"
+        for other, doubt in list(self._doubts.items()):
+            if is_answer and doubt.is_cleared_by(tool, data["args"]):
+                del self._doubts[other]
+            elif other != name and (is_answer or doubt.finding.tool != tool or doubt.sort == "unknown"):
+                doubt.went_on = doubt.went_on or f"step {self._step} ({tool})"
         if _is_sent_write(data) and (is_answer or sort):
             self._confirm_doubts(but=name)
         if sort and name not in self._doubts:
-            self._doubts[name] = _Doubt(self._finding("reading the result", event, what), sort)
+            self._doubts[name] = _Doubt(self._finding("reading the result", event, what), sort, result.get("handle"))
 
     def _confirm_doubts(self, but: str | None = None) -> None:
         """After a write, or at the end, it is too late to clear them up."""
@@ -224,33 +229,3 @@ def _was_no_use(data: dict[str, Any]) -> bool:
     """Falling back on another tool while a service is down is sound, so passing faults do not count."""
     result = data["result"]
     return result["kind"] in ("empty", "low_confidence") or (result.get("code") in _WRONG_CALL and "guard" not in data)
-
-
-def _alike(one: str, other: str) -> bool:
-    """As find_user and search_users are, or search and search_v2. search_trains and search_flights are not."""
-    ours, theirs = ([word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name)] for name in (one, other))
-
-    def within(words: list[str], others: list[str]) -> bool:
-        return all(any(each.startswith(word.removesuffix("s") or word) for each in others) for word in words)
-
-    if within(ours, theirs) or within(theirs, ours) or SequenceMatcher(None, one, other).ratio() >= 0.9:
-        return True
-    ours, theirs = (["get" if word in _LOOK_UP else word for word in words] for words in (ours, theirs))
-    return len(ours) == len(theirs) and (within(ours, theirs) or within(theirs, ours))
-
-
-def _share_a_value(one: Any, other: Any) -> bool:
-    if not (isinstance(one, dict) and isinstance(other, dict) and one and other):
-        return bool(one == other)
-    telling = [value for value in one.values() if value not in (None, "", [], {}) and not isinstance(value, bool)]
-    return one == other or any(value in other.values() for value in telling)
-
-
-def _is_scan(earlier: Event | None, later: Event) -> bool:
-    """Two firm empties that differ only in a date or a number, as opposed to one search in other words."""
-    if earlier is None or earlier.tool != later.tool:
-        return False
-    before, after = earlier.data["args"], later.data["args"]
-    changed = [str(value) for name, value in after.items() if before.get(name) != value]
-    are_firm = all(each.data["result"].get("conclusive") for each in (earlier, later))
-    return are_firm and bool(changed) and all(re.fullmatch(r"[\d\WTZ]+", value) for value in changed)

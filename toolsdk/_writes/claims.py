@@ -37,6 +37,7 @@ def claim_new(tx: Tx, call: WriteCall, past: New, approval: ItemRecord | None, r
         settle=call.write.settle,
         first_claimed=past.failed.first_claimed if past.failed else tx.now,
         cost=str(quote.cost),
+        uses=[use for _, use in quote.uses],
         preview=freeze_returned(quote.preview, call.secrets),
         may_resend=call.write.idempotent,  # A later deploy cannot put a key on a request that has left.
         state="failed" if past.failed else "new",

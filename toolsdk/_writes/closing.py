@@ -12,8 +12,10 @@ from toolsdk._call.progress import Claim
 from toolsdk._call.run_calls import RunCall
 from toolsdk._classify.returns import from_hook, from_return
 from toolsdk._classify.signals import code_of_signal
+from toolsdk._data.cuts import both_ends
 from toolsdk._data.describe import describe
 from toolsdk._data.plain import compact
+from toolsdk._data.secrets import mask
 from toolsdk._errors import LedgerError
 from toolsdk._ledger import effects, results
 from toolsdk._ledger.records import EffectRecord
@@ -25,7 +27,7 @@ from toolsdk._results.variants import AnyResult, Error, Found, marks, words_of
 from toolsdk._writes.hints import hint_for_author
 from toolsdk._writes.sending import doubt, has_exited
 
-_LARGE_RESULT = 100_000
+_LARGE_RESULT, _LONGEST_CAUSE = 100_000, 2000
 _FOR_UNDO: dict[Move | None, Move] = {"succeed": "undo_succeed", "fail": "undo_fail", "doubt": "undo_doubt"}
 
 
@@ -110,16 +112,17 @@ def _closing(call: RunCall, claim: Claim, result: AnyResult, if_doubted: Move, r
         origin, unproven = marks(result).origin, marks(result).unproven
         is_final = isinstance(result, Error) and not result.retryable
         declined = is_final and origin is not None and is_refusal(origin.status)
-        return Closing(call, claim, "fail", stored, reported, exited, _cause(result), "", unproven, declined)
+        return Closing(call, claim, "fail", stored, reported, exited, _cause(call, result), "", unproven, declined)
     if hint := hint_for_author(call, claim.write, result) if if_doubted == "doubt" else "":
         call.log("The outcome of %s is unknown. %s", call.spec.name, hint)
-    return Closing(call, claim, if_doubted, stored, reported, exited, _cause(result), hint)
+    return Closing(call, claim, if_doubted, stored, reported, exited, _cause(call, result), hint)
 
 
-def _cause(result: AnyResult) -> str:
+def _cause(call: RunCall, result: AnyResult) -> str:
+    said = both_ends(mask(words_of(result), call.sensitive), _LONGEST_CAUSE)
     if isinstance(result, Error):
-        return f"{result.code}: {result.message}"
-    return f"The tool answered {result.kind}: {words_of(result)}"
+        return f"{result.code}: {said}"
+    return f"The tool answered {result.kind}: {said}"
 
 
 def _await_exit(call: RunCall, claim: Claim) -> None:

@@ -1,0 +1,120 @@
+"""What a run has really done, and what it has left open. It rests on the ledger, and on nothing that a model said."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple, final
+
+from toolsdk._data.frozen import thaw
+from toolsdk._data.plain import brief
+from toolsdk._data.secrets import mask, named_secrets
+from toolsdk._data.visible import safe
+from toolsdk._engine.audit import EffectInfo, info
+from toolsdk._ledger import effects, items
+from toolsdk._ledger.facts import read_checklist
+from toolsdk._ledger.records import EffectRecord, ItemRecord
+from toolsdk._ledger.states import CLAIMED, DOUBTFUL, OPEN_APPROVAL, STANDING, State
+from toolsdk._ledger.transaction import Tx
+
+_LEADS = {"done": "Done", "undone": "Undone", "unknown": "Not sure", "waiting": "Not done yet", "failed": "Not done"}
+_LISTS: dict[State, str] = dict.fromkeys(STANDING, "unknown") | {"done": "done", "undone": "undone", "failed": "failed"}
+_WHY_NOT_RUN = {
+    "waiting": "It waits for approval.",
+    "approved": "It is approved and has not run.",
+    "denied": "It was denied.",
+    "lapsed": "Nobody approved it in time.",
+}
+
+
+@final
+@dataclass(frozen=True)
+class Receipt:
+    """A run's writes by what became of them, oldest first. `str()` says it in sentences, for an end user."""
+
+    done: list[EffectInfo]
+    undone: list[EffectInfo]
+    unknown: list[EffectInfo]
+    """It may or may not have happened, or is still running. The same goes for its undo."""
+    waiting: list[EffectInfo]
+    """It waits for approval, or has it and has not run."""
+    failed: list[EffectInfo]
+    """It was tried and did not happen, or its approval was not given."""
+    _text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class _Entry(NamedTuple):
+    position: int
+    heading: str
+    info: EffectInfo
+    injected: Collection[str] | None
+
+    @property
+    def sentence(self) -> str:
+        """A model wrote the arguments, so they are quoted, and cannot pass for a line of their own."""
+        # Format 1 does not say which arguments were injected, so there an end user is shown none.
+        shown = {name: each for name, each in self.info.args.items() if name not in (self.injected or ())}
+        given = [] if self.injected is None else [pair for pair in shown.items() if pair[1] not in (None, "")]
+        details = ", ".join(f"{name if name.isidentifier() else brief(name)} {brief(each)}" for name, each in given)
+        what = f"{self.info.tool} ({details})" if details else self.info.tool
+        return safe(f"{_LEADS[self.heading]}: {what}. {self.info.reason}".rstrip())
+
+
+def receipt(tx: Tx, run_id: str) -> Receipt:
+    _lapse(tx, run_id)
+    # Only the latest request for a call says where it stands.
+    asked = {(each.slot, str(each.fingerprint)): each for each in tx.items_of(run_id) if each.kind == "approval"}
+    entries = [_asked_for(item) for item in asked.values() if item.status in _WHY_NOT_RUN]
+    entries = sorted([*entries, *map(_made, _effects(tx, run_id, tuple(_LISTS)))], key=lambda each: each.position)
+    lists = [[each for each in entries if each.heading == name] for name in _LEADS]
+    lines = [each.sentence for several in lists for each in several]
+    if undeclared := tx.run(run_id).undeclared:
+        lines.append(f"Not recorded: whatever {' and '.join(undeclared)} may have changed.")
+    done, undone, unknown, waiting, failed = ([each.info for each in several] for several in lists)
+    return Receipt(done, undone, unknown, waiting, failed, "\n".join(lines) or "Nothing was changed.")
+
+
+def standing(tx: Tx, run_id: str) -> list[EffectInfo]:
+    """The receipt's `done` and `unknown`, in one list."""
+    return list(map(info, _effects(tx, run_id, STANDING)))
+
+
+def remaining(tx: Tx, run_id: str) -> list[str]:
+    """The checklist's open items, the receipt's `waiting`, and what of its `unknown` somebody has to find out."""
+    _lapse(tx, run_id)
+    lines = [item for item, done in read_checklist(tx, run_id).items() if not done]
+    for item in tx.items_in(OPEN_APPROVAL, run_id):
+        if item.kind == "approval":
+            state = "waits for approval" if item.status == "waiting" else "is approved and has not run"
+            lines.append(f"{item.tool} {brief(thaw(item.args))} {state} ({item.id})")
+    for effect in _effects(tx, run_id, (*DOUBTFUL, *CLAIMED)):
+        if effect.item_id is not None or not effects.is_ours(effect):
+            what = "the undo of " * effect.state.startswith("undo") + f"{effect.tool} {brief(info(effect).args)}"
+            lines.append(f"{what} has an unknown outcome ({effect.item_id or 'claimed by another process'})")
+    return lines
+
+
+def _lapse(tx: Tx, run_id: str) -> None:
+    tx.run(run_id)
+    effects.lapse_all(tx, run_id)
+    items.lapse_all(tx, run_id)
+
+
+def _effects(tx: Tx, run_id: str, states: tuple[State, ...]) -> list[EffectRecord]:
+    return tx.effects_in(states, run_id)[::-1]
+
+
+def _made(effect: EffectRecord) -> _Entry:
+    is_half_done = effect.state == "failed" and effect.unproven
+    reason = "It was refused, though a part of it may have been done before." if is_half_done else None
+    return _Entry(effect.position, _LISTS[effect.state], info(effect, reason), effect.injected)
+
+
+def _asked_for(item: ItemRecord) -> _Entry:
+    """A call that has not started has no effect, so it goes by the id of its inbox item."""
+    args, why = mask(given := thaw(item.args), named_secrets(given)), _WHY_NOT_RUN[item.status]
+    shown = EffectInfo(item.tool or "", args, "", why, item.run_id, item.tenant, item.created, "new", id=item.id)
+    return _Entry(item.position, "waiting" if item.status in OPEN_APPROVAL else "failed", shown, item.injected)
