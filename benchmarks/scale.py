@@ -1,20 +1,22 @@
-"""How cost and memory go with the length of a run, and writes a second with the number of processes.
+"""How cost and memory go with the length of a run, a limit's uses and a page's offset, and writes with processes.
 
 python -m benchmarks.scale
 """
 
 import gc
 import itertools
+import json
 import logging
 import multiprocessing
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from tests.support import postgres
-from toolsdk import Irreversible, Policy, ReadOnly, Rule, Toolbox, tool
+from toolsdk import Irreversible, Limit, Policy, ReadOnly, Rule, Toolbox, read_more, tool
 from toolsdk.guards import After, From, Pinned
 
 RULES = [Rule("all", when=lambda call: True, then="allow")]
@@ -59,6 +61,39 @@ def guarded_cost(folder):
     print(f"{long * 1e6:.0f} µs after 10,000 ({long / short:.2f}x)")
 
 
+def median_times(*calls):
+    def seconds(call):
+        start = time.perf_counter()
+        call().unwrap()
+        return time.perf_counter() - start
+
+    return map(statistics.median, zip(*([seconds(call) for call in calls] for _ in range(101)), strict=True))
+
+
+def limited_cost(folder):
+    calls, policy = [], Policy(rules=RULES, limits=[Limit("all", calls=10**6, per=86_400)])
+    for uses in (100, 10_000):
+        run = Toolbox([charge], policy=policy, ledger=folder / f"limit-{uses}.db").run("bench")
+        calls.append(lambda run=run: run.call("charge", {"order_id": str(next(numbers))}))
+        for _ in range(uses):
+            calls[-1]().unwrap()
+    few, many = median_times(*calls)
+    print(f"A write under a limit: {few * 1e3:.2f} ms after 100 uses of it, {many * 1e3:.2f} ms after 10,000")
+
+
+def paging_cost(folder):
+    log = tool(lambda: "".join(f"line {n:014}\n" for n in range(500_000)), name="log", effect=ReadOnly())
+    policy = Policy(max_repeats=None, max_stall=None)
+    run = Toolbox([log, read_more], policy=policy, ledger=folder / "paging.db").run("bench")
+    handle = json.loads(run.call("log").render())["handle"]
+    for what, asked in (("A page", {}), ("A page of matches", {"contains": "line"})):
+        at = [{"handle": handle, "offset": offset} | asked for offset in (0, 9_700_000)]
+        first, last = median_times(*(partial(run.call, "read_more", each) for each in at))
+        print(f"{what} of a 10 MB result: {first * 1e3:.1f} ms at its start, {last * 1e3:.1f} ms near its end")
+    (whole,) = median_times(partial(run.call, "read_more", {"handle": handle, "contains": "499999"}))
+    print(f"A search through all of it: {whole * 1e3:.0f} ms")
+
+
 def memory(folder):
     run = Toolbox([price, book], policy=POLICY, ledger=folder / "memory.db").run("bench", facts={"city": "DED"})
     for calls in range(2, 100_001, 2):
@@ -101,5 +136,7 @@ if __name__ == "__main__":
     logging.getLogger("toolsdk").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as name:
         guarded_cost(Path(name))
+        limited_cost(Path(name))
+        paging_cost(Path(name))
         memory(Path(name))
     throughput()

@@ -7,8 +7,8 @@ from typing import Annotated
 import pytest
 
 from tests.support.guarded import OFFERS, OfferId, searched, taking
-from tests.support.till import ORDER, OTHER, Till, both_ways, outcome, reader
-from toolsdk import Error, Irreversible, ReadOnly, Reversible, UsageError
+from tests.support.till import ORDER, OTHER, Till, both_ways, outcome, reader, tier, yes
+from toolsdk import Error, Found, Irreversible, ReadOnly, Reversible, UsageError, tool
 from toolsdk.guards import After, Filled, From, Injected, Pinned, Stages
 
 
@@ -166,3 +166,40 @@ def test_guards_hold_between_processes(make_box, ledger, pytestconfig):
     subprocess.run([sys.executable, "-c", ELSEWHERE, ledger], cwd=pytestconfig.rootpath, check=True)
     calls = [("book", {"what": "yx7-ab"}), ("book", {"what": "Yx7-aB"}), ("pay", OTHER)]
     assert [outcome(run.call(*call)) for call in calls] == ["invalid_arguments", "found", "budget_exceeded"]
+
+
+@both_ways
+def test_a_guard_reads_the_evidence_and_says_how_to_repair_the_step(make_box, way):
+    @tool(effect=ReadOnly())
+    def booking(number: int, user: Annotated[str, Injected("user")], verbose: bool = False) -> dict:
+        return {"refundable": number == 1}
+
+    def is_refundable(call):
+        if not isinstance(found := call.run.last("booking", call.args), Found):
+            return Error("precondition_failed", "Read the booking first.")
+        return found.value["refundable"] or Error("denied", "Offer a change of date.")
+
+    @tool(effect=Irreversible(), requires=[is_refundable])
+    def cancel(number: int, user: Annotated[str, Injected("user")]) -> str:
+        return "cancelled"
+
+    box = make_box(booking, cancel, approve=yes)
+    run = way(box.run("r", context={"user": "u1"}))
+    assert run.call("cancel", {"number": 1}).message == "Read the booking first."
+    run.call("booking", '{"number": "1", "verbose": false}')
+    run.call("booking", {"number": 2})
+    refused = run.call("cancel", {"number": 2})
+    assert (refused.code, refused.message, tier(refused)) == ("denied", "Offer a change of date.", "replan")
+    assert outcome(box.run("r", context={"user": "u2"}).call("cancel", {"number": 1})) == "precondition_failed"
+    assert outcome(run.call("cancel", {"number": 1})) == "found"
+    assert (run.last("booking").value, run.last("booking", {"number": 3})) == ({"refundable": False}, None)
+    for name, arguments, said in (("booking", {"numbr": 1}, "numbr"), ("boking", {}, "Did you mean 'booking'")):
+        with pytest.raises(UsageError, match=said):
+            run.last(name, arguments)
+
+
+def test_a_guards_error_never_says_that_the_call_may_have_run(make_box):
+    pay = tool(lambda: "paid", name="pay", effect=Irreversible(), requires=[lambda call: Error("timeout", "slow")])
+    box = make_box(pay, approve=yes)
+    result = box.run("r").call("pay")
+    assert (result.code, result.maybe_applied, box.run("r").effects()) == ("timeout", False, [])

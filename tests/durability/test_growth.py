@@ -3,7 +3,7 @@
 from contextlib import closing
 from itertools import count
 
-from toolsdk import Empty, Irreversible, Policy, ReadOnly, Reversible, Rule, Toolbox, tool
+from toolsdk import Empty, Irreversible, Limit, Policy, ReadOnly, Reversible, Rule, Toolbox, tool
 
 
 @tool(effect=ReadOnly())
@@ -43,7 +43,8 @@ def steps(box, run, order):
 
 
 def test_no_statement_reads_through_a_tools_or_a_runs_history(tmp_path):
-    policy = Policy(rules=[Rule("small", lambda call: True, "allow", tools=["pay"])])
+    limits = [Limit("all", calls=10**6, per=86_400)]
+    policy = Policy(rules=[Rule("small", lambda call: True, "allow", tools=["pay"])], limits=limits)
     with closing(Toolbox([look_up, hold, pay, refund], policy=policy, ledger=tmp_path / "ledger.db")) as box:
         run, orders = box.run("long", tenant="acme"), count()
 

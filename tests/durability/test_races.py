@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.durability.shop import ASK, HANG, NO_LOOPS, ORDER, die, ending, exit_code, payment, race, waiting, yes
-from toolsdk import Policy, Toolbox, UsageError
+from toolsdk import Error, Irreversible, Limit, Policy, ReadOnly, Toolbox, UsageError, tool
 from toolsdk._ledger.postgres import Postgres
 from toolsdk._ledger.sqlite import Sqlite
 from toolsdk.testing import with_faults
@@ -245,3 +245,30 @@ def test_the_claim_of_a_forked_worker_that_died_holds_back_its_parent(make_box, 
     parent = make_box(payment(bank), approve=yes).run("r")
     assert ending(parent.call("pay", ORDER | {"memo": "again"})) == "in_progress"
     assert bank.charges() == {"o1": 1}
+
+
+def spend_limits(number, start, ledger, bank):
+    """Every third payment is declined and frees its share, and the limits are declared in both orders."""
+
+    def pay(order: str, amount: int):
+        return Error("rejected", "declined") if order.endswith(("0", "3")) else bank.charge(order, None)
+
+    limits = [Limit("money", cost=100, per=3600), Limit("payments", calls=1000, per=3600, tools=["pay"])]
+    limits = [*limits[:: 1 if number % 2 else -1], Limit("api", calls=10, per=3600, tools=["look"])]
+    look = tool(lambda order: order, name="look", effect=ReadOnly())
+    policy = Policy(approve=yes, limits=limits, **NO_LOOPS)
+    box = Toolbox([tool(pay, effect=Irreversible(key="order"), cost="amount"), look], policy=policy, ledger=ledger)
+    endings = []
+    for turn in range(6):
+        start()
+        run, order = box.run(f"run {number % 6}"), f"{number}-{turn}"
+        endings += [("pay", ending(run.call("pay", {"order": order, "amount": 7})))]
+        endings += [("look", ending(run.call("look", {"order": order})))]
+    return endings
+
+
+def test_8_processes_never_pass_a_limit_together(ledger, bank):
+    endings = Counter(each for several in race(spend_limits, ledger, bank) for each in several)
+    assert (endings["pay", "ran"], endings["look", "ran"], endings["look", "rate_limited"]) == (14, 10, 38)
+    assert endings["pay", "budget_exceeded"] + endings["pay", "rejected"] == 34
+    assert sum(bank.receipt(f"{number}-{turn}") is not None for number in range(8) for turn in range(6)) == 14

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.hostile import ACTIVE, HOSTILE
-from toolsdk import Irreversible, ReadOnly, Scored, Toolbox, tool
+from toolsdk import Irreversible, Policy, ReadOnly, Scored, Toolbox, tool
 
 
 def test_an_item_says_what_will_happen_why_and_what_led_to_it(desk, manager):
@@ -96,6 +96,17 @@ def test_a_question_is_answered_but_not_with_nothing(desk, manager):
     assert manager.answer(item, "reply", text=" ").by_id["mistake"] == "Write an answer first."
     assert "Answered by manager Monday" in manager.answer(item, "reply", text="Monday").text
     assert desk.box.run("chat-1").ask("Which day?") == "Monday"
+
+
+def test_a_questions_options_are_buttons_and_an_unclear_raise_keeps_what_was_typed(sign_in):
+    search = tool(lambda: "rooms", name="search", effect=ReadOnly(), cost=lambda call: 5)
+    box = Toolbox([search], policy=Policy(budget=1), ledger=":memory:")
+    item, manager = box.inbox.get(box.run("r").call("search").recovery.inbox_id), sign_in("manager", box)
+    assert "Raise the budget Keep the budget Stop" in manager.get(f"/items/{item.id}").text
+    refused = manager.answer(item, "reply", text="raise it a bit")
+    assert "not clear how far" in refused.text and refused.fields["text"] == "raise it a bit"
+    manager.answer(item, "reply", text=item.options[0])
+    assert box.run("r").call("search").value == "rooms"
 
 
 @pytest.mark.parametrize(("count", "shown"), [(2, "Item Lamp 1"), (200, '"item":"Lamp 1"')], ids=["whole", "cut"])

@@ -30,7 +30,8 @@ class WholeText(NamedTuple):
 
 def whole_text(call: RunCall, content: dict[str, Any], limit: int) -> WholeText | None:
     """Of a result that may be cut, if the model can ask for more. Its advice is still to come, and takes room too."""
-    if call.is_part_of_a_tool or not call.session.can_read_more or len(compact(content)) <= limit // 2:
+    is_for_paging = call.session.can_read_more and call.spec.fn is not read_more and not call.is_part_of_a_tool
+    if not is_for_paging or len(compact(content)) <= limit // 2:
         return None
     said = next(content[name] for name in ("value", "guess", "message", "reason") if name in content)
     if isinstance(said, str) and (inner := decoded(said)) is not None and is_tame(inner, _LEVELS_IN_TEXT):
