@@ -1,0 +1,1 @@
+"""A coding agent that works for hundreds of calls undisturbed, and its looping twin, which is stopped."""
