@@ -44,7 +44,7 @@ class Test(unittest.TestCase):
 
 METHOD = """\
     def test_{label}(self):
-        self.assertEqual({name}({given!a}), {expected!r})
+        self.assertEqual({name}({given!r}), {expected!r})
 """
 
 
@@ -57,12 +57,18 @@ def files() -> Iterator[tuple[str, str]]:
         method = METHOD.format(label=name, name=name, given=given, expected=expected)
         yield f"textkit/{name}.py", MODULE.format(name=name, body=body)
         yield f"tests/test_{name}.py", TEST.format(name=name, methods=method)
-    # One function works. Its many tests make the log too long for a model to be shown whole.
-    methods = [
-        METHOD.format(label=f"code_point_{n}", name="to_hex", given=chr(n), expected=f"{n:02x}") for n in range(256)
-    ]
-    yield "textkit/to_hex.py", MODULE.format(name="to_hex", body="text.encode('latin-1').hex()")
-    yield "tests/test_to_hex.py", TEST.format(name="to_hex", methods="\n".join(methods))
+    # Two functions work. Their many tests make the log too long to show whole, and bury failures in its middle.
+    codes = [(chr(n), f"{n:02x}") for n in range(128)]
+    for name, body, cases in [
+        ("from_hex", "bytes.fromhex(text).decode()", [(digits, letter) for letter, digits in codes]),
+        ("to_hex", "text.encode().hex()", codes),
+    ]:
+        methods = [
+            METHOD.format(label=f"code_point_{n}", name=name, given=given, expected=expected)
+            for n, (given, expected) in enumerate(cases)
+        ]
+        yield f"textkit/{name}.py", MODULE.format(name=name, body=body)
+        yield f"tests/test_{name}.py", TEST.format(name=name, methods="\n".join(methods))
 
 
 @contextmanager
