@@ -70,7 +70,7 @@ def test_by_gives_each_customer_one_allowance_however_its_id_is_typed(make_box):
         return int(memo) if (memo := call.args["memo"]) == "07" else memo
 
     box = make_box(paying(), limits=[Limit("daily", cost=100, per=DAY, by=customer)])
-    results = [outcome(pay(box, f"o{n}", 60, memo)) for n, memo in enumerate(["7", "8", "07", " 7"])]
+    results = [outcome(pay(box, f"o{n}", 60, memo)) for n, memo in enumerate(["7", "acme", "07", " ACME"])]
     assert results == ["found", "found", "budget_exceeded", "budget_exceeded"]
 
 
@@ -163,6 +163,7 @@ def test_nobody_is_asked_for_what_a_limit_denies_and_an_approval_outlasts_a_refu
         clock.advance(1)
     box = make_box(Till().tool(options=COSTS), limits=[Limit("daily", cost=100, per=600)])
     assert [outcome(each) for each in box.resume()] == ["found", "budget_exceeded"]
+    assert "will run once there is room" in box.run("b").catch_up()
     clock.advance(600)
     assert [outcome(each) for each in box.resume()] == ["found"]
 

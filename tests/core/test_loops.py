@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import subprocess
 import uuid
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.till import ORDER, Till, both_ways, events, note, only, outcome, reader, tier, yes
-from toolsdk import Empty, Error, Irreversible, Policy, ReadOnly, Reversible, current_call, tool
+from toolsdk import Empty, Error, Found, Irreversible, Policy, ReadOnly, Reversible, current_call, tool
 from toolsdk.extend import one_try
 from toolsdk.testing import throwaway_toolbox
 
@@ -28,6 +30,8 @@ NOISE = {
     "seconds in text": lambda n: f"1 failed, 3 passed in {n / 100:.2f}s",
     "an id in text": lambda n: f"Nothing to commit (request id: r{n}), took {n}ms",
     "a log": lambda n: "".join(f"10:{n % 60:02}:{line % 60:02}.{n} case {line} ok\n" for line in range(1500)),
+    "a temporary folder": lambda n: f"E   assert 1 == 2\ntmp_path = PosixPath('/tmp/pytest-of-ci/pytest-{n}/test_a0')",
+    "a header": lambda n: {"body": "clean", "headers": {"X-RateLimit-Remaining": 5000 - n}},
     "an exception": lambda n: Error("rejected", f"1 failed in {n}ms [{uuid.UUID(int=n)}]", maybe_applied=False),
 }
 NEWS = {
@@ -39,6 +43,10 @@ NEWS = {
     "a record's id": lambda n: {"id": uuid.UUID(int=n).hex, "state": "open"},
     "ids in a list": lambda n: [{"request_id": n}],
     "a time slot": lambda n: {"slot": f"2030-05-01T10:{n % 60:02}:00", "room": "A"},
+    "JSON that cannot be written again": lambda n: Found(f'{{"n": {n}, "rate": NaN, "deep": {"[" * 600}{"]" * 600}}}'),
+    "a long run of digits": lambda n: f"{n} " + "1" * 30_000,
+    "a departure": lambda n: f"Next departure 08:{n % 60:02}:00",
+    "a number among many words": lambda n: "Every test has passed, as it did before. " * 4 + f"Port {n}.",
     "only a duration": lambda n: {"duration": n},
     "the middle of a long text": lambda n: "same " * 4000 + f"change {n} " + "same " * 4000,
 }
@@ -115,8 +123,9 @@ def test_news_is_no_noise(name):
     assert {outcome(run.call("t0", {"what": 1})) for _ in range(20)} == {"found"} and not run.stopped
 
 
-def test_an_id_that_may_be_noise_is_nudged():
-    run = run_of([lambda n: {"hits": ["a"], "search_ref": str(uuid.UUID(int=n))}], [ReadOnly()])
+@pytest.mark.parametrize("name", ["a record's id", "a number among many words"])
+def test_what_may_be_noise_is_nudged(name):
+    run = run_of([NEWS[name]], [ReadOnly()])
     assert [tier(run.call("t0", {"what": 1})) for _ in range(6)] == [None] * 5 + ["replan"]
 
 
@@ -392,10 +401,35 @@ def test_a_coding_agent_may_read_its_files_again_after_an_edit(make_box, declare
         assert outcome(run.call("edit", {"path": "z", "text": str(n)})) == "found"
 
 
+def test_a_loop_with_ever_new_thoughts_in_it_is_nudged(make_box):
+    run = make_box(tool(lambda thought: "ok", name="think"), reader(same)[0]).run("r")
+    tiers = [tier(run.call(*call)) for n in range(6) for call in (("think", {"thought": n}), ("search", FIVE))]
+    assert "replan" in tiers and not run.stopped
+
+
+@pytest.mark.parametrize("effect", [ReadOnly(), None])
+@pytest.mark.parametrize(
+    "explore",
+    [
+        lambda query: Path(f"no-such-folder/{query}").read_text(),
+        lambda query: f"Error: {query} does not exist",
+        lambda query: subprocess.run(["grep", query, __file__], capture_output=True, text=True),
+        lambda query: subprocess.check_output(["grep", query, __file__]),
+        lambda query: {"stdout": "", "stderr": "", "exit_code": 1},
+        lambda query: {"stdout": "", "stderr": f"FAILED {query}", "exit_code": 1},
+    ],
+)
+def test_missing_files_and_failing_commands_are_findings_and_ask_nobody(make_box, explore, effect):
+    run = make_box(reader(explore, effect=effect)[0]).run("r")
+    results = scan(run, 9, start=1000)
+    assert "found" not in map(outcome, results) and events(run, "question") == []
+    assert "stopped" in [outcome(run.call("search", {"query": "item " + "1000"})) for _ in range(10)]
+
+
 def test_tests_that_fail_after_each_edit_ask_nobody(make_box):
     edit, check = tool(lambda text: "saved", name="edit"), tool(lambda: Error("rejected", "1 failed"), name="check")
     run = make_box(edit, check).run("r")
-    assert {(run.call("edit", {"text": n}), tier(run.call("check")))[1] for n in range(10)} == {"retry_step"}
+    assert {(run.call("edit", {"text": n}), tier(run.call("check")))[1] for n in range(10)} <= {"retry_step", "replan"}
 
 
 def test_a_restarted_batch_replays_what_it_had_done_and_goes_on(make_box):

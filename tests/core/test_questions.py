@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.till import Till, only, outcome, reader, tier
-from toolsdk import Error, Policy, Reversible, Scored, UsageError, tool
+from toolsdk import Error, Policy, Reversible, Rule, Scored, UsageError, tool
 from toolsdk.guards import Gate
 
 LARGE = {"order_id": "o1", "amount": 150}
@@ -64,10 +64,27 @@ def test_a_run_that_a_person_has_stopped_asks_no_more_and_goes_on_when_the_user_
     assert outcome(stuck.run.call("search")) == "found"
 
 
+@pytest.mark.parametrize(
+    "text", ["Stop it", "stop the run", "no, STOP NOW", "No", "abort", "don't go on", "Stop, it is late"]
+)
+def test_stop_in_the_words_that_people_use(make_box, text):
+    stuck = Stuck(make_box, "loop")
+    stuck.answer(text)
+    assert outcome(stuck.again()) == "stopped"
+
+
+def test_an_answer_on_another_matter_does_not_lift_a_persons_stop(make_box):
+    stuck = Stuck(make_box, "budget", rules=[Rule("all", lambda call: True, "ask", tools=["pay"])])
+    waiting = stuck.run.call("pay", {"order_id": "o2", "amount": 1}).recovery.inbox_id
+    stuck.box.inbox.answer(stuck.result.recovery.inbox_id, "stop", by="on-call")
+    stuck.box.inbox.approve(waiting, by="finance")
+    assert ([outcome(each) for each in stuck.box.resume()], stuck.till.charges) == (["stopped"], [])
+
+
 @pytest.mark.parametrize("cause", ["loop", "max_calls", "failures", "unauthorized"])
 def test_advice_lets_the_run_go_on_too(make_box, cause):
     stuck = Stuck(make_box, cause)
-    stuck.answer("Do not stop. Try the archive.")
+    stuck.answer("Stop searching there. Try the archive.")
     assert (outcome(result := stuck.again()), "Try the archive." in result.note) == ("found", True)
 
 
@@ -81,7 +98,8 @@ def test_advice_lets_the_run_go_on_too(make_box, cause):
         ("Increase the budget to $1,200.50", 1200.5),
         ("raise it by 100", 200),
         ("do not raise the budget", 100),
-        ("yes", 100),
+        ("No", 100),
+        ("Raise a ticket", 100),
         ("continue", 100),
     ],
 )
@@ -94,7 +112,7 @@ def test_a_budget_is_raised_by_the_words_that_were_offered_and_for_that_run_only
     assert outcome(stuck.box.run("another").call("pay", LARGE)) == "budget_exceeded"
 
 
-@pytest.mark.parametrize("text", ["raise it next week", "raise the budget to 1.000", "raise it to 120", "500"])
+@pytest.mark.parametrize("text", ["raise it next week", "raise the budget to 1.000", "raise it to 120", "500", "Yes"])
 def test_an_unclear_or_useless_raise_is_refused_and_the_question_still_waits(make_box, text):
     stuck = Stuck(make_box, "budget", ask=lambda item: text)
     with pytest.raises(UsageError, match="raise the budget to 150"):

@@ -95,7 +95,14 @@ def test_a_search_finds_every_match_across_pieces_and_pages(separator):
 def test_rows_are_given_one_to_a_line():
     rows = [{"id": f"row-{n}", "city": "Zürich"} for n in range(3000)]
     run, handle = cut(returning({"rows": rows, "total": 3000}))
+    assert len(run.call("read_more", {"handle": handle, "contains": '"id":"row-2000"'}).value) == 1
     assert pages(run, handle).splitlines()[2999:] == ['rows[2999]: {"id":"row-2999","city":"Zürich"}', "total: 3000"]
+
+
+def test_a_search_need_not_spell_the_escapes_of_a_row():
+    run, handle = cut(returning([{"said": "fine"}] * 3000 + [{"said": 'File "a.py" in C:\\app'}]))
+    for words in ('File "a.py"', "C:\\app"):
+        assert only(run.call("read_more", {"handle": handle, "contains": words}).value)["text"].startswith("[3000]")
 
 
 def test_any_page_of_ten_megabytes_loads_as_much_as_the_first(monkeypatch):

@@ -4,7 +4,7 @@ import threading
 from typing import Annotated
 
 from tests.support.till import LATE, LOST, Till, both_ways, only, reader, yes
-from toolsdk import Error, Irreversible, Reversible, Rule, tool
+from toolsdk import Error, Irreversible, Limit, Reversible, Rule, tool
 from toolsdk.guards import Injected
 
 LISTS = ("done", "undone", "unknown", "waiting", "failed")
@@ -62,6 +62,23 @@ def test_a_call_is_listed_once_as_it_stands_now(make_box):
     box.inbox.resolve(pay(run, "a").recovery.inbox_id, happened=True, by="finance")
     pay(run, "a")
     assert (orders(run.receipt()), run.receipt().done[0].args["amount"]) == ({"done": ["a"]}, 4)
+
+
+def test_a_refused_write_is_listed_until_it_is_made(make_box, clock):
+    run = make_box(Till().tool(Reversible), limits=[Limit("few", calls=1, per=60)]).run("r")
+    pay(run, "a"), pay(run, "b"), pay(run, "b"), run.call("pay", {"order_id": "a slip"})
+    assert orders(run.receipt()) == {"done": ["a"], "failed": ["b"]}
+    assert str(run.receipt()).endswith('Not done: pay (order_id "b", amount "5"). There have been too many of these.')
+    clock.advance(60)
+    pay(run, "b")
+    assert orders(run.receipt()) == {"done": ["a", "b"]}
+
+
+def test_a_write_that_another_run_had_made_is_told_and_is_not_this_runs(make_box):
+    box = make_box(Till().tool(key="order_id"), approve=yes)
+    pay(box.run("first"), "a"), pay(box.run("second"), "a")
+    receipt = box.run("second").receipt()
+    assert (orders(receipt), str(receipt)) == ({}, 'Already done before: pay (order_id "a", amount "5").')
 
 
 def test_a_write_that_is_running_or_whose_undo_is_in_doubt_is_not_called_done(make_box):

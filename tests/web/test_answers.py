@@ -104,7 +104,7 @@ def test_a_questions_options_are_buttons_and_an_unclear_raise_keeps_what_was_typ
     item, manager = box.inbox.get(box.run("r").call("search").recovery.inbox_id), sign_in("manager", box)
     assert "Raise the budget Keep the budget Stop" in manager.get(f"/items/{item.id}").text
     refused = manager.answer(item, "reply", text="raise it a bit")
-    assert "not clear how far" in refused.text and refused.fields["text"] == "raise it a bit"
+    assert "or how far" in refused.text and refused.fields["text"] == "raise it a bit"
     manager.answer(item, "reply", text=item.options[0])
     assert box.run("r").call("search").value == "rooms"
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolsdk._classify.fast_path import SHORT_LIST, is_plain_data
+from toolsdk._classify.findings import noting_a_finding
 from toolsdk._data.plain import brief, compact, plain
 from toolsdk._data.secrets import mask
 from toolsdk._declare.spec import ToolSpec
@@ -35,7 +36,8 @@ def from_read(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
     if (empty := _no_rows(data, spec, args)) is not None:
         return empty
     if report.strength is LIKELY:
-        return LowConfidence(value, 0.5, "This may be the tool's report of its own failure, and not an answer.")
+        reason = "This may be the tool's report of its own failure, and not an answer."
+        return noting_a_finding(LowConfidence(value, 0.5, reason), data)
     return from_batch(value, data, spec, args) if type(data) is list else None
 
 
@@ -122,7 +124,7 @@ def _as_error(report: Report, data: Any, spec: ToolSpec) -> Error:
     if report.status is not None:
         error = changed(failure(Reply(body=data, status=report.status), data), message=error.message)
     # It may be a timeout that the tool caught, so only a read is known to have done nothing.
-    return changed(error, maybe_applied=not spec.reads)
+    return noting_a_finding(changed(error, maybe_applied=not spec.reads), data)
 
 
 def _no_rows(data: Any, spec: ToolSpec, args: Arguments) -> Empty | None:

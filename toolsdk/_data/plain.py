@@ -17,6 +17,7 @@ from toolsdk._data.secrets import MASK, SECRET_TYPES, mask
 from toolsdk._data.walk import Walk
 
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-.~+/=:%"
+_LEVELS_IN_TEXT = 30
 _OBJECT_DEPTH = 5  # Objects point at their owners and neighbours, and so at most of a program.
 
 
@@ -115,6 +116,12 @@ def decoded(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return None
+
+
+def tame_json(text: str) -> Any:
+    """As `decoded`, but only if that can be written as JSON again. Other text is best handled as text."""
+    data = decoded(text)
+    return data if is_tame(data, _LEVELS_IN_TEXT) else None
 
 
 def is_tame(data: Any, levels: int) -> bool:

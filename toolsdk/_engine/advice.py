@@ -94,6 +94,9 @@ def _for_doubt(call: Bound, result: AnyResult) -> str:
 
 def _for_error(call: Bound, error: Error) -> str:
     write = call.spec.write
+    if marks(error).finding == "exit" and call.spec.write is None:
+        part = "" if call.spec.reads else " It may have done a part of its work."
+        return f"The command failed.{part} Deal with the cause before you run it again."
     if error.maybe_applied and not call.spec.reads and _reached_the_tool(call):
         return "It may have taken effect, so do not repeat it. Check with another tool, or tell the user."
     if marks(error).unproven and write and not (write.idempotent or write.repeatable):

@@ -6,12 +6,12 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from toolsdk._call.endings import Ending, Replayed, Sent
-from toolsdk._call.run_calls import Identified, RunCall, in_call
+from toolsdk._call.run_calls import Identified, RunCall, WriteCall, in_call
 from toolsdk._data.bulk import is_bulky
 from toolsdk._data.copies import copied
 from toolsdk._data.plain import plain, shorten
 from toolsdk._drivers.steps import Compute, Given, Steps
-from toolsdk._engine import loops, noise, paging, questions, recovery
+from toolsdk._engine import loops, noise, paging, questions, receipts, recovery
 from toolsdk._engine.advice import with_answer, with_note, with_uncounted_recovery
 from toolsdk._engine.handing_back import carried_by, leave_for_the_model, longest_rendering
 from toolsdk._engine.interruptions import note_undeclared
@@ -47,6 +47,8 @@ class _Prepared(NamedTuple):
     """With its result as the model will see it."""
     closing: Closing | None
     stored: dict[str, Any]
+    memo: str
+    """The name under which `run.last` finds what is stored."""
     content: dict[str, Any]
     shown: dict[str, Any]
     whole: paging.WholeText | None
@@ -106,7 +108,8 @@ def _presented(call: RunCall, ending: Ending, closed: Closing | None) -> _Prepar
     ending = ending if result is ending.result else ending._replace(result=result)
     stored, notes = results.store_masked(result, call.sensitive), _guards_notes(call, result)
     digests = noise.digests(call.question, call.spec.name, call.arguments.data, stored)
-    return _Prepared(ending, closed, stored, content, shown, whole, notes, digests)
+    memo = memos.result_for(call.spec.name, call.arguments.own)
+    return _Prepared(ending, closed, stored, memo, content, shown, whole, notes, digests)
 
 
 def _guards_notes(call: RunCall, result: AnyResult) -> list[Note]:
@@ -188,9 +191,10 @@ def _remember(
     for note in prepared.notes:
         note(RunView(tx, call.session.id), effect.id if effect else None)
     if call.is_known:
-        name = memos.result_for(call.spec.name, call.arguments.own)
         last = prepared.stored | {"recovery": counted.recovery and vars(counted.recovery)}
-        tx.remember(call.session.id, {name: last, memos.last_result(call.spec.name): name})
+        tx.remember(call.session.id, {prepared.memo: last, memos.last_result(call.spec.name): prepared.memo})
+    if isinstance(call, WriteCall) and not call.session.dry_run:
+        receipts.note_if_not_sent(tx, call, prepared.ending, effect)
     if prepared.whole is not None:
         texts.keep(tx, call.session.id, *prepared.whole)
 

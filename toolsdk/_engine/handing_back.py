@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from toolsdk._call.calls import SCOPE, enclosing_calls
-from toolsdk._call.endings import Ending, Ran, Sent
+from toolsdk._call.endings import Ending, Ran, Refused, Sent
 from toolsdk._call.run_calls import RunCall
 from toolsdk._call.session import Session, in_run
 from toolsdk._data.plain import compact
@@ -14,7 +14,7 @@ from toolsdk._ledger import items, news
 from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
 from toolsdk._ledger.states import OPEN_APPROVAL
 from toolsdk._ledger.transaction import Tx
-from toolsdk._results.variants import AnyResult, document, marked
+from toolsdk._results.variants import AnyResult, document, marked, words_of
 
 _LONGEST_RESULT = 4000
 
@@ -38,6 +38,8 @@ def leave_for_the_model(
     if _is_news(ending, item, effect):
         given = compact(document(marked(ending.result, max_chars=longest_rendering(call)), content))
         news.tell(tx, record, f"now has a result: {given}", about)
+    elif isinstance(ending, Refused) and ending.guard == "limit":
+        news.tell(tx, record, f"is approved, and will run once there is room for it. {words_of(ending.result)}", about)
     elif isinstance(ending, Sent) and item is not None:
         tx.run(call.session.id).news.pop(about, None)
 

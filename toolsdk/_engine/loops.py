@@ -14,10 +14,10 @@ from toolsdk._ledger import halts, items, memos, news
 from toolsdk._ledger.records import RunRecord
 from toolsdk._ledger.transaction import Tx
 from toolsdk._permission.halting import halted
-from toolsdk._results.variants import AnyResult, Error, Found
+from toolsdk._results.variants import AnyResult, Error, Found, marks
 
 ADVICE = {
-    "repeat": "This call has given the same result {} times. Do not repeat it: change the plan.",
+    "repeat": "This call has given the same result {} times. Change the plan. If you are polling, wait longer.",
     "stall": "The last {} calls brought nothing new. Change the plan, or tell the user.",
     "doubt": "The last {} calls brought nothing new. Change the plan, unless you are waiting or checking a list.",
     "stop": "The run is now stopped: its calls bring nothing new. Tell the user where things stand.",
@@ -65,8 +65,9 @@ def window_memo(call: RunCall) -> str:
 def observe(tx: Tx, call: RunCall, result: AnyResult, digests: Digests) -> Loop | None:
     """Add a finished call to its agent's window."""
     run, spec, name = tx.run(call.session.id), call.spec, window_memo(call)
-    step = Step(*digests, tx.now, call.caller.reply, isinstance(result, Found), not spec.reads, spec.polls)
-    window, loop, is_change = judge(Window.load(tx.memo(run.id, name)), step, call.policy)
+    informs = isinstance(result, Found) or marks(result).finding == "exit"
+    step = Step(*digests, tx.now, call.caller.reply, informs, spec.reading, spec.polls)
+    window, loop, is_change = judge(Window(*tx.memo(run.id, name) or ()), step, call.policy)
     tx.remember(run.id, {name: window})
     if is_change and call.progress.ran:
         items.reset_failures(tx, run)

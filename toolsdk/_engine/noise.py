@@ -8,23 +8,30 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from toolsdk._data.digest import hashed
-from toolsdk._data.plain import compact, decoded
+from toolsdk._data.plain import compact, tame_json
 
+# A field's name is matched as lower-case words.
 _TIMING = r"duration|elapsed|took|latency|timings?|uptime|runtime|(execution|response|query|run|wall|cpu) time"
 _TRACING = r"(request|req|trace|span|correlation|call|response|execution|invocation|log|ray) ?(id|uuid)"
 _CLOCK = r"timestamp|ts|time|now|(generated|fetched|checked|retrieved|served|started|finished|completed|ended) at"
 _TIMING_FIELD = rf"\b({_TIMING}|time taken|time (ms|s|seconds))\b|^(seconds|ms|q time)$"
-_ENVELOPE_FIELD = rf"\b{_TRACING}$|^((server|current|start|end) )?({_CLOCK}|nonce|pid)$"
+_ENVELOPE_FIELD = rf"\b{_TRACING}$|^((server|current|start|end) )?({_CLOCK}|nonce|pid)$|\brate ?limit"
+
 _UNIT = r" ?(?:[mµun]?s|secs?|(?:milli)?seconds)\b"
-_TIME_IN_TEXT = r"\d(?:\d?:\d\d:\d\d(?:[.,]\d+)?|\d*\.\d+ ?(?:s|secs?|seconds)\b|[\d.]* ?(?:[mµun]s|milliseconds)\b)"
+# It starts only at the first digit of a number, or a long run of digits would take time by the square.
+_TIME_IN_TEXT = (
+    r"\d(?<![\d.]\d)(?:\d?:\d\d:\d\d(?:[.,]\d+)?|\d*+\.\d++ ?(?:s|secs?|seconds)\b|[\d.]*+ ?(?:[mµun]s|milliseconds)\b)"
+)
+_BEFORE_A_STAMP = r"(?:^|[\n\[(]|\d[T ]|\b(?:at|of) )\Z"
+_TEMPORARY_FOLDER = r"/(?:tmp\w{8}\b|pytest-\d+/)"
 _LABELLED_IN_TEXT = (
     r"(?i)\b(?:(?:request|req|trace|span|correlation)(?:[ _-]?id\W{1,4}[\w.-]+|\W{1,3}[0-9a-f-]{8,}\b)|req[_-]\w+|"
-    rf"(?:pid|nonce|timestamp|ts|duration|elapsed|took|latency)(?:_ms)?\W{{1,4}}\d[\d.]*(?:{_UNIT})?|in \d+{_UNIT}|"
-    r"at 0x[0-9a-f]+)|[\[(](?:(?:id|ref)\W{1,2})?[0-9a-f]{8}[0-9a-f-]*[\])]"
+    rf"(?:pid|seed|nonce|timestamp|ts|duration|elapsed|took|latency)(?:_ms)?\W{{1,4}}\d[\d.]*(?:{_UNIT})?|"
+    rf"in \d+{_UNIT}|at 0x[0-9a-f]+)|[\[(](?:(?:id|ref)\W{1, 2})?[0-9a-f]{{8}}[0-9a-f-]*[\])]"
 )
-_LIKE_AN_ID = r"[0-9a-fA-F][0-9a-fA-F:.TZ-]{7,}"
+_LIKE_AN_ID = rb"[0-9a-fA-F][0-9a-fA-F:.TZ-]{7,}"
 _PLAIN_WORDS = r"[\w'?!,.]+(?: +[\w'?!,.]+)+ *"
-_LONGEST_QUESTION, _ENDS, _MOST_ITEMS, _DEEPEST = 500, 1000, 100, 6
+_LONGEST_QUESTION, _FEW_WORDS, _ENDS, _MOST_ITEMS, _DEEPEST = 500, 100, 1000, 100, 6
 
 
 class Digests(NamedTuple):
@@ -47,14 +54,17 @@ def digests(question: str, tool: str, args: Any, stored: dict[str, Any]) -> Dige
     for value in args.values() if isinstance(args, dict) else ():
         if _is_prose(value):  # A search that quotes its query has not found anything new by that.
             text = text.replace(value, "")
-    gist = re.sub(_LIKE_AN_ID, "", text) if len(text) <= 4 * _ENDS else text
-    return Digests(question, _short(text), _short(question + gist))
+    data = text.encode()
+    gist = re.sub(_LIKE_AN_ID, b"", data) if len(data) <= 4 * _ENDS else data
+    if len(words := gist.translate(None, b"0123456789")) > max(_FEW_WORDS, 0.9 * len(gist)):
+        gist = words  # Among many words, a few numbers may well be a seed, a port or a count of tries.
+    return Digests(question, f"{zlib.crc32(data):x}", f"{zlib.crc32(question.encode() + gist):x}")
 
 
 def _without_noise(data: Any, depth: int = 0, in_list: bool = False) -> Any:
     """The records of a list are told apart by their ids and times, so there only timings are noise."""
     if type(data) is str:
-        inner = decoded(data)
+        inner = tame_json(data)
         return _text_without_noise(data) if inner is None else _without_noise(inner, depth + 1, in_list)
     if depth > _DEEPEST or type(data) not in (dict, list) or len(data) > _MOST_ITEMS:
         return data
@@ -68,13 +78,19 @@ def _without_noise(data: Any, depth: int = 0, in_list: bool = False) -> Any:
 
 def _text_without_noise(text: str) -> str:
     """A text of one word is a value, and no remark beside one. A long one has its remarks at its ends."""
-    if " " not in text and "\n" not in text:
+    if (" " not in text and "\n" not in text) or not re.search(r"\d", text):
         return text
-    text = re.sub(_TIME_IN_TEXT, "0", text)
+    text = re.sub(_TEMPORARY_FOLDER, "", re.sub(_TIME_IN_TEXT, _unless_it_is_data, text))
     if len(text) <= 2 * _ENDS:
         return re.sub(_LABELLED_IN_TEXT, "", text)
     start, end = (re.sub(_LABELLED_IN_TEXT, "", part) for part in (text[:_ENDS], text[-_ENDS:]))
     return start + text[_ENDS:-_ENDS] + end
+
+
+def _unless_it_is_data(time: re.Match[str]) -> str:
+    """A log stamps a line at its start, and a report says "at". Elsewhere a time of day may be a departure."""
+    before = time.string[max(time.start() - 4, 0) : time.start()]
+    return "0" if ":" not in time[0] or re.search(_BEFORE_A_STAMP, before) else time[0]
 
 
 @lru_cache(maxsize=2048)
@@ -86,7 +102,3 @@ def _is_noise(field: str, in_list: bool) -> bool:
 def _is_prose(value: Any) -> bool:
     is_short_text = type(value) is str and " " in value and len(value) <= _LONGEST_QUESTION
     return is_short_text and re.fullmatch(_PLAIN_WORDS, value) is not None
-
-
-def _short(text: str) -> str:
-    return f"{zlib.crc32(text.encode()):x}"

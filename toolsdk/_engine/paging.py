@@ -12,7 +12,7 @@ from toolsdk._call.calls import SCOPE
 from toolsdk._call.run_calls import RunCall
 from toolsdk._call.session import Session
 from toolsdk._data.digest import hashed
-from toolsdk._data.plain import brief, compact, decoded, is_tame
+from toolsdk._data.plain import brief, compact, tame_json
 from toolsdk._errors import UsageError
 from toolsdk._ledger import texts
 from toolsdk._results.variants import Empty, Error, Found, Result
@@ -20,7 +20,7 @@ from toolsdk._results.variants import Empty, Error, Found, Result
 _FRAME = 300  # A page leaves this much of its rendering to its note.
 _AROUND = 200  # Of a long line, so much is shown on each side of a match.
 _SEARCHED_AT_ONCE = 256_000
-_LONGEST_LINE, _LEVELS_IN_TEXT = 2000, 30
+_LONGEST_LINE = 2000
 
 
 class WholeText(NamedTuple):
@@ -34,7 +34,7 @@ def whole_text(call: RunCall, content: dict[str, Any], limit: int) -> WholeText 
     if not is_for_paging or len(compact(content)) <= limit // 2:
         return None
     said = next(content[name] for name in ("value", "guess", "message", "reason") if name in content)
-    if isinstance(said, str) and (inner := decoded(said)) is not None and is_tame(inner, _LEVELS_IN_TEXT):
+    if isinstance(said, str) and (inner := tame_json(said)) is not None:
         said = inner
     text = "\n".join(_lines(said, "")).encode(errors="replace").decode()
     return WholeText(hashed(text)[:12], text)
@@ -92,10 +92,12 @@ class _Text(NamedTuple):
         return Found(found) if found else Empty(f"That result does not contain {brief(words)}{where}.")
 
     def _lines_with(self, words: str, start: int) -> Iterator[tuple[int, str]]:
-        pattern, around, done = re.compile(re.escape(words), re.IGNORECASE), min(_AROUND, self.room // 4), start
+        escaped = compact(words)[1:-1]  # A short record is written as JSON, with its quotes escaped.
+        pattern = re.compile("|".join(map(re.escape, dict.fromkeys([words, escaped]))), re.IGNORECASE)
+        around, done = min(_AROUND, self.room // 4), start
         for block in range(start, self.length, _SEARCHED_AT_ONCE):
             base = max(block - around, start)
-            text = self._load(base, block + _SEARCHED_AT_ONCE + len(words) + around)
+            text = self._load(base, block + _SEARCHED_AT_ONCE + len(escaped) + around)
             while match := pattern.search(text, max(done, block) - base):
                 if base + match.start() >= block + _SEARCHED_AT_ONCE:
                     break
@@ -104,7 +106,7 @@ class _Text(NamedTuple):
                 is_whole = (last := text.find("\n", match.end(), latest)) >= 0
                 yield base + first, text[first : last if is_whole else latest]
                 # Where a line goes on, a match may begin in what was shown and end behind it.
-                done = base + (last if is_whole else max(latest - len(words) + 1, match.end()))
+                done = base + (last if is_whole else max(latest - len(escaped) + 1, match.end()))
 
     def _load(self, start: int, end: int) -> str:
         run_id, end = self.session.id, min(end, self.length)

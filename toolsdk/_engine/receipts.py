@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, final
+from typing import Any, NamedTuple, final
 
+from toolsdk._call.endings import Ending, Refused
+from toolsdk._call.run_calls import WriteCall
+from toolsdk._data.digest import hashed
 from toolsdk._data.frozen import thaw
 from toolsdk._data.plain import brief
 from toolsdk._data.secrets import mask, named_secrets
 from toolsdk._data.visible import safe
 from toolsdk._engine.audit import EffectInfo, info
-from toolsdk._ledger import effects, items
+from toolsdk._ledger import effects, items, memos
 from toolsdk._ledger.facts import read_checklist
-from toolsdk._ledger.records import EffectRecord, ItemRecord
+from toolsdk._ledger.records import EffectRecord, Fingerprint, ItemRecord, RunRecord
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, OPEN_APPROVAL, STANDING, State
-from toolsdk._ledger.transaction import Tx
+from toolsdk._ledger.transaction import ALL, Tx
+from toolsdk._results.variants import Error
 
-_LEADS = {"done": "Done", "undone": "Undone", "unknown": "Not sure", "waiting": "Not done yet", "failed": "Not done"}
+_LEADS = {
+    "done": "Done",
+    "elsewhere": "Already done before",
+    "undone": "Undone",
+    "unknown": "Not sure",
+    "waiting": "Not done yet",
+    "failed": "Not done",
+}
+_WHY_REFUSED = {
+    "denied": "It is not allowed.",
+    "budget_exceeded": "It is over a spending limit.",
+    "rate_limited": "There have been too many of these.",
+    "precondition_failed": "Something that it needs was missing.",
+    "conflict": "It clashes with an earlier one.",
+    "stopped": "The work had been stopped.",
+}
 _LISTS: dict[State, str] = dict.fromkeys(STANDING, "unknown") | {"done": "done", "undone": "undone", "failed": "failed"}
 _WHY_NOT_RUN = {
     "waiting": "It waits for approval.",
@@ -39,7 +58,7 @@ class Receipt:
     waiting: list[EffectInfo]
     """It waits for approval, or has it and has not run."""
     failed: list[EffectInfo]
-    """It was tried and did not happen, or its approval was not given."""
+    """It was tried and did not happen, or was refused."""
     _text: str = field(repr=False)
 
     def __str__(self) -> str:
@@ -65,16 +84,26 @@ class _Entry(NamedTuple):
 
 def receipt(tx: Tx, run_id: str) -> Receipt:
     _lapse(tx, run_id)
-    # Only the latest request for a call says where it stands.
-    asked = {(each.slot, str(each.fingerprint)): each for each in tx.items_of(run_id) if each.kind == "approval"}
-    entries = [_asked_for(item) for item in asked.values() if item.status in _WHY_NOT_RUN]
-    entries = sorted([*entries, *map(_made, _effects(tx, run_id, tuple(_LISTS)))], key=lambda each: each.position)
-    lists = [[each for each in entries if each.heading == name] for name in _LEADS]
-    lines = [each.sentence for several in lists for each in several]
+    entries = sorted(_entries(tx, run_id), key=lambda each: each.position)
+    lists = {name: [each for each in entries if each.heading == name] for name in _LEADS}
+    lines = [each.sentence for several in lists.values() for each in several]
     if undeclared := tx.run(run_id).undeclared:
         lines.append(f"Not recorded: whatever {' and '.join(undeclared)} may have changed.")
-    done, undone, unknown, waiting, failed = ([each.info for each in several] for several in lists)
-    return Receipt(done, undone, unknown, waiting, failed, "\n".join(lines) or "Nothing was changed.")
+    own = {name: [each.info for each in several] for name, several in lists.items() if name != "elsewhere"}
+    return Receipt(**own, _text="\n".join(lines) or "Nothing was changed.")
+
+
+def note_if_not_sent(tx: Tx, call: WriteCall, ending: Ending, effect: EffectRecord | None) -> None:
+    """A write that leaves its run no effect and no request would else be missing from the receipt."""
+    if effect is not None and effect.run_id != call.session.id and effect.state == "done":
+        why = ""
+    elif isinstance(ending, Refused) and isinstance(ending.result, Error) and ending.result.code in _WHY_REFUSED:
+        why = _WHY_REFUSED[ending.result.code]
+    else:
+        return
+    which, injected = _which(call.spec.name, call.as_asked.identity.fingerprint), list(call.spec.parameters.injected)
+    note = which, tx.run(call.session.id).events, tx.now, call.spec.name, call.shown.data, injected, why
+    tx.remember(call.session.id, {memos.not_sent(which): note})
 
 
 def standing(tx: Tx, run_id: str) -> list[EffectInfo]:
@@ -103,6 +132,23 @@ def _lapse(tx: Tx, run_id: str) -> None:
     items.lapse_all(tx, run_id)
 
 
+def _entries(tx: Tx, run_id: str) -> Iterator[_Entry]:
+
+    told = set()
+    for effect in _effects(tx, run_id, tuple(_LISTS)):
+        told |= {_which(effect.tool, each) for each in (effect.fingerprint, effect.asked_as) if each is not None}
+        yield _made(effect)
+    # Only the latest request for a call says where it stands.
+    asked = {_which(each.tool, each.fingerprint): each for each in tx.items_of(run_id) if each.kind == "approval"}
+    for which, item in asked.items():
+        if item.status in _WHY_NOT_RUN:
+            told.add(which)
+            yield _asked_for(item)
+    for which, *note in tx.memos_around(run_id, memos.NOT_SENT, memos.NOT_SENT, ALL):
+        if which not in told:
+            yield _not_sent(tx.run(run_id), *note)
+
+
 def _effects(tx: Tx, run_id: str, states: tuple[State, ...]) -> list[EffectRecord]:
     return tx.effects_in(states, run_id)[::-1]
 
@@ -111,6 +157,15 @@ def _made(effect: EffectRecord) -> _Entry:
     is_half_done = effect.state == "failed" and effect.unproven
     reason = "It was refused, though a part of it may have been done before." if is_half_done else None
     return _Entry(effect.position, _LISTS[effect.state], info(effect, reason), effect.injected)
+
+
+def _which(tool: str | None, fingerprint: Fingerprint) -> str:
+    return hashed([tool, {name: entry[0] for name, entry in fingerprint.items()}])
+
+
+def _not_sent(run: RunRecord, position: int, time: float, tool: str, args: Any, injected: Any, why: str) -> _Entry:
+    shown = EffectInfo(tool, args, "", why, run.id, run.tenant, time, "new")
+    return _Entry(position, "failed" if why else "elsewhere", shown, injected)
 
 
 def _asked_for(item: ItemRecord) -> _Entry:

@@ -95,7 +95,8 @@ def _count_failures(tx: Tx, call: RunCall, result: AnyResult, first: Recovery | 
         run.failures.pop(_UNKNOWN, None)
         items.close_questions(tx, run, lambda question: question["tool"] == tool and _is_answered(question, result))
         return None
-    if not counts or isinstance(result, Empty):  # To find nothing in many places is no failure of the tool's.
+    # To find nothing in many places, or many tests that fail, is work. If it goes round, that is a loop.
+    if not counts or isinstance(result, Empty) or marks(result).finding:
         return first.tier
     failures = run.failures.setdefault(tool, {"retry_step": 0, "replan": 0, "ask_human": 0, "tried": []})
     if reply is not None and reply == failures.get("reply"):
@@ -127,7 +128,7 @@ def _ask_person(
     offer: answers.Offer | None = answers.GO_ON
     if about == "stopped":
         question = f"The run is stopped. {run.stopped}"
-        if run.stopped == answers.STOPPED_BY_A_PERSON:
+        if run.stopped == items.STOPPED_BY_A_PERSON:
             return Recovery(tier="ask_human", advice=" ".join(advice)), None
     elif (cost := call.progress.unaffordable) is not None:
         question = f"How should the run go on? {tool} is over the budget. {words_of(result)}"

@@ -12,11 +12,11 @@ wasted calls.
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from toolsdk._declare.policy import Policy
 
-SIZE = 32
+SIZE = 64
 """How many different calls are remembered, and so the longest cycle that is seen."""
 WAIT = 5.0
 """From this many seconds on, the time between two calls is a wait."""
@@ -30,30 +30,24 @@ class Step(NamedTuple):
     question: str
     answer: str
     gist: str
-    """Of both, without anything that looks like an id or a time. That may be news, or may be noise."""
+    """Of both, without the answer's ids and its few numbers. Those may be news, or may be noise."""
     at: float
     reply: str | None = None
-    is_found: bool = True
-    may_write: bool = False
+    informs: bool = True
+    """It found something, or is the output of a command that failed."""
+    reads: bool | None = True
+    """None for a tool of no declared effect."""
     polls: bool = False
-
-
-class Seen(NamedTuple):
-    """A question with one of its answers."""
-
-    question: str
-    answer: str
-    gist: str
-    latest: int
-    """The latest try that had it."""
-    times: int
-    """How many tries have had it, since the latest that was not idle."""
 
 
 class Window(NamedTuple):
     """The calls of one reply are one try, since the model made each before it saw any result."""
 
-    seen: tuple[Seen, ...] = ()
+    seen: str = ""
+    """A line for each question with one of its answers, newest first. Every call loads and stores it, so it is text.
+
+    A line has the step's three digests, the latest try that had them, and how many tries in a row have, all idle.
+    """
     at: float = 0.0
     reply: str | None = None
     tries: int = 0
@@ -61,10 +55,6 @@ class Window(NamedTuple):
     last_not_idle: int = 0
     last_chance: int = 0
     """The latest try with a wait or a change, after which any old question may have a new answer."""
-
-    @classmethod
-    def load(cls, stored: list[Any] | None) -> Window:
-        return cls(tuple(map(Seen._make, stored[0])), *stored[1:]) if stored else cls()
 
 
 class Loop(NamedTuple):
@@ -81,30 +71,28 @@ class Judged(NamedTuple):
 
 def judge(window: Window, step: Step, policy: Policy) -> Judged:
     now = window.tries + (step.reply is None or step.reply != window.reply)
-    earlier, others = None, []
-    for each in window.seen:
-        if each.answer == step.answer and each.question == step.question:
-            earlier = each
-        else:
-            others.append(each)
+    pair, others = f"{step.question} {step.answer} ", window.seen.splitlines()
+    earlier = next((line for line in others if line.startswith(pair)), None) if pair in window.seen else None
 
-    is_fresh = earlier is None and step.is_found and all(each.gist != step.gist for each in others)
-    is_change = is_fresh and step.may_write
-    is_news = is_change or (is_fresh and all(each.answer != step.answer for each in others))
+    is_fresh = earlier is None and step.informs and f" {step.gist} " not in window.seen
+    is_change = is_fresh and step.reads is not True
+    is_news = is_fresh and (step.reads is False or f" {step.answer} " not in window.seen)
     last_chance = now if is_change or step.at - window.at >= WAIT else window.last_chance
-    if earlier is None or step.polls or earlier.latest < last_chance:
-        times, last_not_idle = 1, now
-    else:
-        so_far = earlier.times if earlier.latest >= window.last_not_idle else 1
-        times, last_not_idle = so_far + (earlier.latest < now), window.last_not_idle
+    times, last_not_idle = 1, now
+    if earlier is not None:
+        others.remove(earlier)
+        latest, so_far = map(int, earlier.split()[-2:])
+        if latest >= last_chance and not step.polls:
+            last_not_idle = window.last_not_idle
+            times = (so_far if latest >= last_not_idle else 1) + (latest < now)
 
-    seen = (*others[1 - SIZE :], Seen(step.question, step.answer, step.gist, now, times))
+    seen = "\n".join([f"{pair}{step.gist} {now} {times}", *others[: SIZE - 1]])
     window = Window(seen, step.at, step.reply, now, now if is_news else window.last_news, last_not_idle, last_chance)
-    return Judged(window, _loop_in(window, step.polls, policy), is_change)
+    return Judged(window, _loop_in(window, times, step.polls, policy), is_change)
 
 
-def _loop_in(window: Window, polls: bool, policy: Policy) -> Loop | None:
-    times, idle, stalled = window.seen[-1].times, window.tries - window.last_not_idle, window.tries - window.last_news
+def _loop_in(window: Window, times: int, polls: bool, policy: Policy) -> Loop | None:
+    idle, stalled = window.tries - window.last_not_idle, window.tries - window.last_news
     max_repeats, max_stall = policy.max_repeats, policy.max_stall
     # To go through the same calls a second time is no cycle yet, however many they are.
     is_cycle = max_stall is not None and idle >= 2 * max_stall and times > 2

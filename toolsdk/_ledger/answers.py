@@ -12,10 +12,17 @@ from toolsdk._ledger.allowances import MONEY
 from toolsdk._ledger.records import ItemRecord, RunRecord
 from toolsdk._ledger.transaction import Tx
 
-STOPPED_BY_A_PERSON = "A person has said that it must stop."
 _TO_STOP = '"stop" to stop the run until the user writes again'
 _AMOUNT = r"[$€£]? ?(?P<amount>(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?:\.(?:\d\d?|\d{4,20}))?)"
 _RAISE = rf"(?:raise|increase)(?: it| budget| the budget)?(?: (?P<how>to|by) {_AMOUNT})?"
+_MEANT_TO_RAISE = (
+    r"(?:raise|increase)(?: it| budget| the budget| the limit| to| by)\b|"
+    r"\W?\d[\d.,]*$|(?:raise|yes|ok|okay|approved?|go ahead)$"
+)
+_STOP = (
+    r"(?:no\W+)?(?:(?:stop|abort|cancel|halt)(?: it| now| here| the run)*|(?:do not|don.?t) (?:continue|go on))"
+    r"(?:[,.:;!] .*)?"
+)
 
 
 class Offer(NamedTuple):
@@ -48,9 +55,9 @@ def record(tx: Tx, item: ItemRecord, text: str, by: str | None) -> Told:
     items.close_questions(tx, run, lambda question: question["id"] == item.id)
     run.human_inputs += 1
     said = f"A person answered: {text}"
-    if choice == "stop" and choice in item.options:
+    if "stop" in item.options and (re.fullmatch(_STOP, choice) or (choice == "no" and "budget" not in asked)):
         items.close_questions(tx, run, lambda question: question["about"] == "stopped")
-        items.stop(tx, run, STOPPED_BY_A_PERSON)
+        items.stop(tx, run, items.STOPPED_BY_A_PERSON)
         return Told(f"The run is stopped, so make no more calls, and tell the user. {said}", True)
     items.person_answered(tx, run, item.tool)
     if raised is not None:
@@ -69,12 +76,12 @@ def _choice(text: str) -> str:
 
 def _raised_budget(run: RunRecord, asked: dict[str, Any], choice: str) -> Decimal | None:
     """Only the words that were offered raise it, since "do not raise it" and "raise it next week" must not."""
-    if not re.match(r"(?:raise|increase)\b|\W?\d[\d.,]*$", choice):
+    if not re.match(_MEANT_TO_RAISE, choice):
         return None
     budget = Decimal(run.budgets.get(asked["budget"], asked["budget"]))
     needed, wish = MONEY.add(Decimal(run.spent), Decimal(asked["cost"])), re.fullmatch(_RAISE, choice)
     fix = f'Answer "raise the budget", or give a plain amount, as in "raise the budget to {needed}".'
-    require(wish, f"It is not clear how far to raise the budget. {fix}")
+    require(wish, f"It is not clear whether to raise the budget, or how far. {fix}")
     if wish is None or wish["how"] is None:
         return max(needed, budget)
     raised = MONEY.add(Decimal(wish["amount"].replace(",", "")), budget if wish["how"] == "by" else 0)

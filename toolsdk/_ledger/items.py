@@ -14,6 +14,8 @@ from toolsdk._ledger.redaction import Masked, for_approver, without_echoes
 from toolsdk._ledger.states import ITEM_MOVES, OPEN_APPROVAL, ItemStatus
 from toolsdk._ledger.transaction import Tx
 
+STOPPED_BY_A_PERSON = "A person has said that it must stop."
+
 
 def open_item(tx: Tx, item: ItemRecord, *, announce_within: float = 0.0, **details: Any) -> ItemRecord:
     """Mask a new item, and put it in the inbox. Its `args` and `preview` are frozen."""
@@ -107,9 +109,10 @@ def stop(tx: Tx, run: RunRecord, why: str) -> None:
 
 
 def person_answered(tx: Tx, run: RunRecord, tool: str | None) -> None:
+    """One person's word on another matter does not lift another's stop. Only the user's next message does."""
     run.failures.pop(tool or "", None)
     tx.note_progress(run.id)
-    if run.stopped:
+    if run.stopped and run.stopped != STOPPED_BY_A_PERSON:
         run.stopped, run.calls = None, 0
         close_questions(tx, run, lambda question: question["about"] == "stopped")
 
@@ -119,6 +122,8 @@ def new_turn(tx: Tx, run: RunRecord) -> None:
     run.moves += 1
     run.human_inputs += 1
     tx.emit(run.id, "progress", None, {})
+    if run.stopped == STOPPED_BY_A_PERSON:
+        run.stopped, run.calls = None, 0
     person_answered(tx, run, None)
     reset_failures(tx, run)
     close_questions(tx, run, lambda question: question["about"] == "tie")

@@ -12,6 +12,7 @@ from toolsdk._data.digest import digest, hashed
 
 FACTS = "facts"
 CHECKLIST = "checklist"
+NOT_SENT = "not sent "
 KEPT_BY_PRUNE = ("delivery %", "edited %", "keyed %", "message %")
 """By these, a call that is delivered again finds its effect."""
 
@@ -24,6 +25,11 @@ def last_result(tool: str) -> str:
 def result_for(tool: str, arguments: dict[str, Any]) -> str:
     """The tool's latest result for these arguments."""
     return f"latest {tool} {digest(arguments)}"
+
+
+def not_sent(call: str) -> str:
+    """A write that was refused, or was given another run's result."""
+    return f"{NOT_SENT}{call}"
 
 
 def text_length(handle: str) -> str:

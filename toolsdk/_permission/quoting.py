@@ -74,6 +74,6 @@ def _with_uses(call: RunCall) -> Steps[Quote | Refused]:
             return Refused(Error("denied", message))
         unit, amount = ("calls", Decimal(1)) if limit.cost is None else ("cost", call.quote.cost)
         # Another spelling of a customer's id must not open a second allowance.
-        allowance = hashed([limit.name, unit, [spelling(text).strip() for text in texts_in(whose)]])
+        allowance = hashed([limit.name, unit, [spelling(text).strip().casefold() for text in texts_in(whose)]])
         uses += [(limit, Use(allowance, str(amount), float(limit.per)))] if amount else []
     return call.quote._replace(uses=tuple(uses))

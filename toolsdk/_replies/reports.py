@@ -24,7 +24,7 @@ from toolsdk._replies.tool_text import FAINT, LIKELY, NO_SIGN, SURE, Strength, f
 
 Arguments = Mapping[str, Any]
 
-_EXIT_CODES = ("returncode", "exitcode", "exitstatus")
+EXIT_CODES = ("returncode", "exitcode", "exitstatus")
 _FAILURE_DETAILS = ("failurecode", "failuremessage", "failurereason", "declinecode")
 _LABELS = ("result", "type")
 # Flags that say whether the thing was done. In a record with an identity they are its own state.
@@ -136,7 +136,7 @@ def _weigh_signs(signs: list[Field], reasons: list[Field], rest: list[Field], *,
 def _weigh_bare(signs: list[Field], has_blanks: bool) -> Strength:
     """By themselves, `{"ok": false}` and `{"status": 404}` may be the answer to a check."""
     if all(sign.name == "ok" or sign.amount for sign in signs):
-        return LIKELY if any(sign.name in _EXIT_CODES for sign in signs) else FAINT
+        return LIKELY if any(sign.name in EXIT_CODES for sign in signs) else FAINT
     return SURE if has_blanks else LIKELY
 
 
@@ -153,7 +153,7 @@ def _weigh_reasons(reasons: list[Field], rest: list[Field]) -> Strength:
 @lru_cache(maxsize=4096)
 def _may_tell(key: Any) -> bool:
     name, role = meaning(key)
-    is_named = name in (*_EXIT_CODES, *_FAILURE_DETAILS, *_LABELS)
+    is_named = name in (*EXIT_CODES, *_FAILURE_DETAILS, *_LABELS)
     return is_named or role in ("error", "ok", "notok", "status", "code", "message")
 
 
@@ -163,7 +163,7 @@ def _sign(field: Field) -> Strength:
         # A measured error, such as 0.03, is data.
         is_error = role == "error" and not isinstance(value, float | Decimal | None)
         return SURE if is_error and isinstance(fields_of(value), dict) else NO_SIGN
-    if name in _EXIT_CODES:
+    if name in EXIT_CODES:
         return SURE if field.amount else NO_SIGN
     if name in _FAILURE_DETAILS:
         return FAINT if value else NO_SIGN
@@ -225,7 +225,7 @@ def _is_reason(field: Field, signs: list[Field]) -> bool:
 def _is_context(field: Field) -> bool:
     if field.role == "status":
         return is_failure(field.amount) or bool(phrases.TROUBLE.search(field.word))
-    if field.role in ("error", "notok", "code", "message", "warning", "meta") or field.name in _EXIT_CODES:
+    if field.role in ("error", "notok", "code", "message", "warning", "meta") or field.name in EXIT_CODES:
         return True
     return type(field.value) is not bool and _CONTEXT.fullmatch(field.name) is not None
 
@@ -258,7 +258,7 @@ def _echoes(key: Any, value: Any, sent: Mapping[str | bool, list[str]]) -> bool:
         return False
     name, role = meaning(key)
     # An amount of 500 does not explain a status of 500, nor does `dry_run=False` explain `"ok": false`.
-    if role in ("status", "code", "ok", "notok") or name in _EXIT_CODES or isinstance(value, bool):
+    if role in ("status", "code", "ok", "notok") or name in EXIT_CODES or isinstance(value, bool):
         return name in senders or (role == "status" and any(each.endswith(("status", "state")) for each in senders))
     # `{"error": "SKU1"}` names the item that failed. Only words that were sent as a message can be echoed as an error.
     return role != "error" or any(_FREE_TEXT.search(each) for each in senders)

@@ -9,13 +9,12 @@ from typing import Any
 from pydantic_core import to_json
 
 from toolsdk._data.cuts import ends_of, joined
-from toolsdk._data.plain import compact, decoded, is_tame, shorten
+from toolsdk._data.plain import compact, shorten, tame_json
 
 _SHORT = 200  # A value this short may be an identifier: it is shown whole or not at all.
 _TINY = 60  # Saying that it was cut would take more room.
 _FEW = 8
 _MAX_NOTES = 4
-_LEVELS_IN_TEXT = 30  # Text that holds deeper JSON is cut as text.
 
 
 def fit(document: dict[str, Any], fields: tuple[str, ...], limit: int, handle: str = "") -> dict[str, Any]:
@@ -96,8 +95,7 @@ class _Cutter:
         return self._entries(data, room, path) if isinstance(data, dict) else data
 
     def _text(self, text: str, room: int, path: str) -> str:
-        inner = decoded(text)
-        if inner is not None and is_tame(inner, _LEVELS_IN_TEXT):
+        if (inner := tame_json(text)) is not None:
             # Its quotes are escaped once more.
             return compact(self._shrink(inner, room * 3 // 4, path))
         if self.size(text) <= _TINY:

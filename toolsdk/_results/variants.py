@@ -55,6 +55,8 @@ class Marks(NamedTuple):
     """The tool's `errors=` gave this result, or `refusals` did as a part of it."""
     unproven: bool = False
     """It is a refusal that our client saw. The body may have done something else before it."""
+    finding: Literal["exit", "missing"] | None = None
+    """It is a failure that tells of what was asked about, and not of the tool: a command's exit, or a missing thing."""
     cut: bool = False
     """The value is the first part of a stream."""
     data: tuple[Any] | None = None

@@ -102,7 +102,7 @@ class Explainer:
             self._add("tie", self._finding("reading the result", event, f"It took a guess for an answer. {message}"))
         elif guard == "From":
             self._add(guard, self._finding("arguments", event, f"An id was altered or invented. {message}"))
-        elif guard not in (None, "cost", "limit", "repeat"):
+        elif guard == "Pinned" or (guard is not None and code == "precondition_failed"):
             self._add("order", self._finding("planning", event, f"It was called out of order. {message}"))
         if guard == "repeat" or data.get("loop") == "repeat":
             self._add("repeat", self._finding("planning", event, "The call was repeated, with the same result."))
@@ -146,15 +146,19 @@ class Explainer:
         if sort == "empty" and len(self._doubts) < _DISTINCT:  # Each thing that was not found is a doubt of its own.
             name = f"{tool} {brief(data['args'], 1000)}"
         is_answer = result["kind"] == "found" or result.get("conclusive", False)
-        for other, doubt in list(self._doubts.items()):
-            if is_answer and doubt.is_cleared_by(tool, data["args"]):
-                del self._doubts[other]
-            elif other != name and (is_answer or doubt.finding.tool != tool or doubt.sort == "unknown"):
-                doubt.went_on = doubt.went_on or f"step {self._step} ({tool})"
+        self._clear_or_pass(tool, data["args"], is_answer, but=name)
         if _is_sent_write(data) and (is_answer or sort):
             self._confirm_doubts(but=name)
         if sort and name not in self._doubts:
             self._doubts[name] = _Doubt(self._finding("reading the result", event, what), sort, result.get("handle"))
+
+    def _clear_or_pass(self, tool: str, args: Any, is_answer: bool, but: str) -> None:
+        """To try the same tool again, and get no answer again, is not yet to go on."""
+        for name, doubt in list(self._doubts.items()):
+            if is_answer and doubt.is_cleared_by(tool, args):
+                del self._doubts[name]
+            elif name != but and (is_answer or doubt.finding.tool != tool or doubt.sort == "unknown"):
+                doubt.went_on = doubt.went_on or f"step {self._step} ({tool})"
 
     def _confirm_doubts(self, but: str | None = None) -> None:
         """After a write, or at the end, it is too late to clear them up."""
