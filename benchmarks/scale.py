@@ -136,7 +136,7 @@ if __name__ == "__main__":
     logging.getLogger("toolsdk").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as name:
         guarded_cost(Path(name))
+        memory(Path(name))
         limited_cost(Path(name))
         paging_cost(Path(name))
-        memory(Path(name))
     throughput()

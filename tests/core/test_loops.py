@@ -219,11 +219,12 @@ def test_a_poll_that_waits_is_never_stopped(make_box, clock, waits):
     assert set(map(outcome, results)) == {"found"} and set(map(tier, results)) == {None, "replan"}
 
 
-def test_a_poll_may_wait_with_a_tool_and_ask_about_many_jobs(make_box, clock):
-    run = make_box(reader(lambda query: "running")[0], tool(lambda: clock.advance(20) or "ok", name="sleep")).run("r")
+@pytest.mark.parametrize(("name", "seconds"), [("shell", 20), ("sleep", 2), ("browser_wait_for", 1)])
+def test_a_poll_may_wait_with_a_tool_and_ask_about_many_jobs(make_box, clock, name, seconds):
+    run = make_box(reader(lambda query: "running")[0], tool(lambda: clock.advance(seconds) or "ok", name=name)).run("r")
     for _ in range(6):
         scan(run, 12)
-        run.call("sleep")
+        run.call(name)
     assert not run.stopped
 
 

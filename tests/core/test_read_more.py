@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, SecretStr
 from tests.support.calling import open_run, raising, returning, shown
 from tests.support.till import both_ways, only, outcome, yes
 from toolsdk import Found, Irreversible, LowConfidence, ReadOnly, Reversible, Rule, UsageError, read_more, tool
-from toolsdk._ledger import texts
+from toolsdk._ledger import outputs
 from toolsdk._ledger.prune import prune
 from toolsdk.guards import Injected
 
@@ -107,8 +107,8 @@ def test_a_search_need_not_spell_the_escapes_of_a_row():
 
 def test_any_page_of_ten_megabytes_loads_as_much_as_the_first(monkeypatch):
     run, handle = cut(returning("".join(f"line {n:014}\n" for n in range(500_000))))
-    loaded, part = [], texts.part
-    monkeypatch.setattr(texts, "part", lambda *args: loaded.append(args[-1] - args[-2]) or part(*args))
+    loaded, part = [], outputs.text_part
+    monkeypatch.setattr(outputs, "text_part", lambda *args: loaded.append(args[-1] - args[-2]) or part(*args))
     for line in (0, 250_000, 480_000):
         asked = {"handle": handle, "offset": 20 * line}
         assert run.call("read_more", asked).value.startswith(f"line {line:014}\n")

@@ -8,7 +8,7 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, SecretStr
 
-from tests.durability.shop import sql
+from tests.durability.shop import TABLES, sql
 from tests.support.till import only, outcome, yes
 from toolsdk import DryRunnable, Empty, Error, Found, Irreversible, ReadOnly, Reversible, tool
 from toolsdk._data.secrets import Secrets
@@ -29,9 +29,7 @@ def kept(ledger, caplog):
     """Whether the secret is anywhere: in a table, in the bytes of SQLite's files while they are open, or in the log."""
 
     def look():
-        tables = [
-            sql(ledger, f"SELECT * FROM toolsdk_{name}") for name in ("runs", "events", "memos", "effects", "inbox")
-        ]
+        tables = [sql(ledger, f"SELECT * FROM toolsdk_{name}") for name in TABLES]
         files = [] if "://" in ledger else [path.read_bytes() for path in Path(ledger).parent.iterdir()]
         logged = [logging.Formatter().formatException(each.exc_info) for each in caplog.records if each.exc_info]
         everything = f"{tables} {files} {caplog.text} {logged}"

@@ -15,7 +15,7 @@ ORDER = {"order": "o1"}
 NO_LOOPS = {"max_repeats": None, "max_stall": None}
 """For tests that repeat a call on purpose: stopping the run must not be what prevents a second charge."""
 ASK = Rule("every payment", when=lambda call: True, then="ask")
-TABLES = ("runs", "events", "memos", "effects", "inbox", "halts", "allowances", "uses")
+TABLES = ("runs", "events", "memos", "effects", "inbox", "halts", "outputs", "allowances", "uses")
 HANG = 120
 """Seconds after which a wait counts as a hang."""
 

@@ -24,7 +24,7 @@ from toolsdk._engine.rollback import Rollback, roll_back
 from toolsdk._errors import UsageError, near_match
 from toolsdk._guards.base import RunView
 from toolsdk._guards.gates import Gate, Verdict
-from toolsdk._ledger import items, memos, results
+from toolsdk._ledger import items, memos, outputs, results
 from toolsdk._ledger.facts import read_checklist, write_checklist
 from toolsdk._ledger.records import Event, InboxItem
 from toolsdk._ledger.transaction import Tx
@@ -285,16 +285,12 @@ class Run:
         write_checklist(tx, self.id, checklist | {item: True})
 
     def _last(self, name: str, arguments: Arguments) -> Steps[Result[Any] | None]:
-        session, tool, memo = self._session, self._session.find_tool(name), memos.last_result(name)
+        session, tool, which, stored = self._session, self._session.find_tool(name), None, None
         if tool is not None and arguments is not None:
             yield from tenant_of(session)
-            memo = memos.result_for(name, self._bound(tool, arguments))
-
-        def load(tx: Tx) -> Any:
-            found = tx.memo(self.id, memo)
-            return tx.memo(self.id, found) if isinstance(found, str) else found
-
-        stored = (yield from in_run(session, load, "read")) if tool or arguments is None else None
+            which = outputs.name_of_result(name, self._bound(tool, arguments))
+        if which or arguments is None:
+            stored = yield from in_run(session, lambda tx: outputs.result(tx, self.id, name, which), "read")
         require(stored or tool, f"There is no tool {name!r}.{near_match(name, [*session.met, *session.tools])}")
         return None if stored is None else results.load(stored, tool.spec.returns if tool else None)
 

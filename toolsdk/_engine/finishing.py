@@ -18,7 +18,7 @@ from toolsdk._engine.interruptions import note_undeclared
 from toolsdk._engine.present import present
 from toolsdk._errors import LedgerError
 from toolsdk._guards.base import Note, RunView, SourceResult
-from toolsdk._ledger import memos, results, texts
+from toolsdk._ledger import outputs, results
 from toolsdk._ledger.records import EffectRecord, ItemRecord
 from toolsdk._ledger.redaction import Masked
 from toolsdk._ledger.transaction import Tx
@@ -47,7 +47,7 @@ class _Prepared(NamedTuple):
     """With its result as the model will see it."""
     closing: Closing | None
     stored: dict[str, Any]
-    memo: str
+    stored_as: str
     """The name under which `run.last` finds what is stored."""
     content: dict[str, Any]
     shown: dict[str, Any]
@@ -108,8 +108,8 @@ def _presented(call: RunCall, ending: Ending, closed: Closing | None) -> _Prepar
     ending = ending if result is ending.result else ending._replace(result=result)
     stored, notes = results.store_masked(result, call.sensitive), _guards_notes(call, result)
     digests = noise.digests(call.question, call.spec.name, call.arguments.data, stored)
-    memo = memos.result_for(call.spec.name, call.arguments.own)
-    return _Prepared(ending, closed, stored, memo, content, shown, whole, notes, digests)
+    name = outputs.name_of_result(call.spec.name, call.arguments.own)
+    return _Prepared(ending, closed, stored, name, content, shown, whole, notes, digests)
 
 
 def _guards_notes(call: RunCall, result: AnyResult) -> list[Note]:
@@ -192,11 +192,11 @@ def _remember(
         note(RunView(tx, call.session.id), effect.id if effect else None)
     if call.is_known:
         last = prepared.stored | {"recovery": counted.recovery and vars(counted.recovery)}
-        tx.remember(call.session.id, {prepared.memo: last, memos.last_result(call.spec.name): prepared.memo})
+        outputs.keep_result(tx, call.session.id, call.spec.name, prepared.stored_as, last)
     if isinstance(call, WriteCall) and not call.session.dry_run:
         receipts.note_if_not_sent(tx, call, prepared.ending, effect)
     if prepared.whole is not None:
-        texts.keep(tx, call.session.id, *prepared.whole)
+        outputs.keep_text(tx, call.session.id, *prepared.whole)
 
 
 def _trace(tx: Tx, call: RunCall, prepared: _Prepared, result: AnyResult) -> None:

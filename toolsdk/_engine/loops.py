@@ -16,6 +16,7 @@ from toolsdk._ledger.transaction import Tx
 from toolsdk._permission.halting import halted
 from toolsdk._results.variants import AnyResult, Error, Found, marks
 
+_WAITING = frozenset({"sleep", "wait"})
 ADVICE = {
     "repeat": "This call has given the same result {} times. Change the plan. If you are polling, wait longer.",
     "stall": "The last {} calls brought nothing new. Change the plan, or tell the user.",
@@ -66,7 +67,8 @@ def observe(tx: Tx, call: RunCall, result: AnyResult, digests: Digests) -> Loop 
     """Add a finished call to its agent's window."""
     run, spec, name = tx.run(call.session.id), call.spec, window_memo(call)
     informs = isinstance(result, Found) or marks(result).finding == "exit"
-    step = Step(*digests, tx.now, call.caller.reply, informs, spec.reading, spec.polls)
+    waits = not _WAITING.isdisjoint(spec.name.lower().replace("-", "_").split("_"))
+    step = Step(*digests, tx.now, call.caller.reply, informs, spec.reading, spec.polls, waits)
     window, loop, is_change = judge(Window(*tx.memo(run.id, name) or ()), step, call.policy)
     tx.remember(run.id, {name: window})
     if is_change and call.progress.ran:

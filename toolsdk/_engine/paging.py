@@ -14,7 +14,7 @@ from toolsdk._call.session import Session
 from toolsdk._data.digest import hashed
 from toolsdk._data.plain import brief, compact, tame_json
 from toolsdk._errors import UsageError
-from toolsdk._ledger import texts
+from toolsdk._ledger import outputs
 from toolsdk._results.variants import Empty, Error, Found, Result
 
 _FRAME = 300  # A page leaves this much of its rendering to its note.
@@ -55,7 +55,7 @@ def read_more(
     if (scope := SCOPE.get()) is None or (session := scope.session) is None:
         raise UsageError("read_more reads the results of a run, so call it inside `with box.run(...)`.")
     handle = handle.strip()
-    if (length := session.transact(lambda tx: texts.length(tx, session.id, handle), "read")) is None:
+    if (length := session.transact(lambda tx: outputs.text_length(tx, session.id, handle), "read")) is None:
         return Error("invalid_arguments", f"handle: no result of this run has {brief(handle)}. Copy one exactly.")
     if offset >= length:
         return Empty(f"The text ends at offset {length}.")
@@ -110,7 +110,7 @@ class _Text(NamedTuple):
 
     def _load(self, start: int, end: int) -> str:
         run_id, end = self.session.id, min(end, self.length)
-        return self.session.transact(lambda tx: texts.part(tx, run_id, self.handle, start, end), "read")
+        return self.session.transact(lambda tx: outputs.text_part(tx, run_id, self.handle, start, end), "read")
 
 
 def _lines(data: Any, path: str) -> Iterator[str]:

@@ -38,6 +38,8 @@ class Step(NamedTuple):
     reads: bool | None = True
     """None for a tool of no declared effect."""
     polls: bool = False
+    waits: bool = False
+    """Waiting is what its tool is for, so it is a wait however short."""
 
 
 class Window(NamedTuple):
@@ -77,7 +79,7 @@ def judge(window: Window, step: Step, policy: Policy) -> Judged:
     is_fresh = earlier is None and step.informs and f" {step.gist} " not in window.seen
     is_change = is_fresh and step.reads is not True
     is_news = is_fresh and (step.reads is False or f" {step.answer} " not in window.seen)
-    last_chance = now if is_change or step.at - window.at >= WAIT else window.last_chance
+    last_chance = now if is_change or step.waits or step.at - window.at >= WAIT else window.last_chance
     times, last_not_idle = 1, now
     if earlier is not None:
         others.remove(earlier)

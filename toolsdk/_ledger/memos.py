@@ -18,26 +18,13 @@ KEPT_BY_PRUNE = ("delivery %", "edited %", "keyed %", "message %")
 
 
 def last_result(tool: str) -> str:
-    """The name of the `result_for` that was stored last. Format 1 has the result itself here."""
+    """The name of the tool's latest result among the outputs."""
     return f"last {tool}"
-
-
-def result_for(tool: str, arguments: dict[str, Any]) -> str:
-    """The tool's latest result for these arguments."""
-    return f"latest {tool} {digest(arguments)}"
 
 
 def not_sent(call: str) -> str:
     """A write that was refused, or was given another run's result."""
     return f"{NOT_SENT}{call}"
-
-
-def text_length(handle: str) -> str:
-    return f"text {hashed(handle)}"
-
-
-def text_piece(handle: str, number: int) -> str:
-    return f"{text_length(handle)} {number}"
 
 
 def delivery(call_id: str) -> str:

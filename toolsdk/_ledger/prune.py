@@ -89,6 +89,7 @@ def _erase(run_id: str, tx: Tx) -> None:
 def _clear(tx: Tx, run: RunRecord, *, stays: bool) -> None:
     """Remove the run's trace and what it remembers. If it `stays`, so does all by which a call finds its effect."""
     tx.write("DELETE FROM toolsdk_events WHERE run_id = ?", (run.id,))
+    tx.write("DELETE FROM toolsdk_outputs WHERE run_id = ?", (run.id,))
     # It gets a new nonce, so that no key of a forgotten effect is made again, and an identical call is a repeat.
     counters = {name: getattr(run, name) for name in ("tenant", "created", "events", "turn", "shapes", "spent")}
     vars(run).update(vars(RunRecord(run.id, writes=run.writes + 1, moves=run.moves + 1, **counters)))

@@ -69,6 +69,8 @@ MIGRATIONS: list[list[str | Callable[[Connection], None]]] = [
         """CREATE TABLE toolsdk_halts (
             place TEXT {byte_order} PRIMARY KEY, stands INTEGER NOT NULL, data TEXT NOT NULL)""",
         "CREATE INDEX toolsdk_halts_standing ON toolsdk_halts (stands, place)",
+        """CREATE TABLE toolsdk_outputs (
+            run_id TEXT NOT NULL, name TEXT NOT NULL, data TEXT NOT NULL, PRIMARY KEY (run_id, name))""",
         "CREATE TABLE toolsdk_allowances (id TEXT PRIMARY KEY, used TEXT NOT NULL) {clustered}",
         """CREATE TABLE toolsdk_uses (
             allowance TEXT NOT NULL, holder TEXT NOT NULL, amount TEXT NOT NULL, lapses DOUBLE PRECISION NOT NULL,
