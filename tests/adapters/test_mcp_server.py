@@ -254,7 +254,8 @@ async def test_a_lull_after_a_refusal_counts_as_the_user_speaking(mode, pay, cha
 
     async with Client(server(toolbox(weather, pay)), mode=mode, elicitation_callback=elicit) as client:
         for name, arguments, refusal in (("pay", ORDER, "denied"), ("weather", {"city": "Paris"}, "stopped")):
-            assert [gist(await client.call_tool(name, arguments)) for _ in range(4)][-1] == refusal
+            tries = 9 if refusal == "stopped" else 4
+            assert [gist(await client.call_tool(name, arguments)) for _ in range(tries)][-1] == refusal
             with monkeypatch.context() as later:
                 later.setattr("toolsdk_adapters._mcp_runs._LULL", 0)
                 assert gist(await client.call_tool(name, arguments)) == "found"

@@ -60,7 +60,7 @@ def test_the_figures_of_two_made_up_runs(write):
     ("events", "miss"),
     [
         ([call("search", '{"error": "down"}')], "calls misread"),
-        ([NO_FLIGHTS] * 4, "calls stopped in solved runs"),
+        ([NO_FLIGHTS] * 9, "calls stopped in solved runs"),
         ([call("wallet", '["card_1"]'), call("book", "{}", **PAID)], "valid payment ids refused"),
         ([call("quote", "5", payment_id="card_9")], "invented payment ids let through"),
     ],
@@ -71,7 +71,7 @@ def test_a_miss_is_named_and_fails(write, capsys, events, miss):
 
 
 def test_a_stop_in_an_unsolved_run_is_no_miss(write):
-    assert replay.main([write([NO_FLIGHTS] * 4, solved=False)]) == 0
+    assert replay.main([write([NO_FLIGHTS] * 9, solved=False)]) == 0
 
 
 def test_the_reference_set_must_have_its_known_figures(write, capsys):

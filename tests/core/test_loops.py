@@ -309,6 +309,7 @@ def test_passing_max_calls_stops_the_run(make_box):
 def test_none_turns_detection_off(make_box):
     run = make_box(reader(same)[0], max_repeats=None, max_stall=None).run("r")
     assert {tier(run.call("search", FIVE)) for _ in range(15)} == {None}
+    assert tier(make_box(reader(same)[0]).run("r").call("search", FIVE)) is None
 
 
 def test_a_replay_under_new_ids_is_a_loop(make_box):

@@ -65,6 +65,8 @@ def window_memo(call: RunCall) -> str:
 
 def observe(tx: Tx, call: RunCall, result: AnyResult, digests: Digests) -> Loop | None:
     """Add a finished call to its agent's window."""
+    if call.policy.max_repeats is None and call.policy.max_stall is None:
+        return None
     run, spec, name = tx.run(call.session.id), call.spec, window_memo(call)
     informs = isinstance(result, Found) or marks(result).finding == "exit"
     waits = not _WAITING.isdisjoint(spec.name.lower().replace("-", "_").split("_"))
