@@ -30,6 +30,7 @@ NOISE = {
     "seconds in text": lambda n: f"1 failed, 3 passed in {n / 100:.2f}s",
     "an id in text": lambda n: f"Nothing to commit (request id: r{n}), took {n}ms",
     "a log": lambda n: "".join(f"10:{n % 60:02}:{line % 60:02}.{n} case {line} ok\n" for line in range(1500)),
+    "a reference in brackets": lambda n: f"Nothing to commit (ref: {n:08x})",
     "a temporary folder": lambda n: f"E   assert 1 == 2\ntmp_path = PosixPath('/tmp/pytest-of-ci/pytest-{n}/test_a0')",
     "a header": lambda n: {"body": "clean", "headers": {"X-RateLimit-Remaining": 5000 - n}},
     "an exception": lambda n: Error("rejected", f"1 failed in {n}ms [{uuid.UUID(int=n)}]", maybe_applied=False),

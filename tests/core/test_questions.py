@@ -73,6 +73,13 @@ def test_stop_in_the_words_that_people_use(make_box, text):
     assert outcome(stuck.again()) == "stopped"
 
 
+def test_a_persons_stop_closes_the_questions_that_offer_to_go_on(make_box):
+    stuck = Stuck(make_box, "unauthorized")
+    stuck.run.ask("Which day?")
+    stuck.box.inbox.answer(stuck.run.call("pay", LARGE).recovery.inbox_id, "stop", by="on-call")
+    assert [item.reason for item in stuck.box.inbox.pending()] == ["Which day?"]
+
+
 def test_an_answer_on_another_matter_does_not_lift_a_persons_stop(make_box):
     stuck = Stuck(make_box, "budget", rules=[Rule("all", lambda call: True, "ask", tools=["pay"])])
     waiting = stuck.run.call("pay", {"order_id": "o2", "amount": 1}).recovery.inbox_id

@@ -27,7 +27,7 @@ _TEMPORARY_FOLDER = r"/(?:tmp\w{8}\b|pytest-\d+/)"
 _LABELLED_IN_TEXT = (
     r"(?i)\b(?:(?:request|req|trace|span|correlation)(?:[ _-]?id\W{1,4}[\w.-]+|\W{1,3}[0-9a-f-]{8,}\b)|req[_-]\w+|"
     rf"(?:pid|seed|nonce|timestamp|ts|duration|elapsed|took|latency)(?:_ms)?\W{{1,4}}\d[\d.]*(?:{_UNIT})?|"
-    rf"in \d+{_UNIT}|at 0x[0-9a-f]+)|[\[(](?:(?:id|ref)\W{1, 2})?[0-9a-f]{{8}}[0-9a-f-]*[\])]"
+    rf"in \d+{_UNIT}|at 0x[0-9a-f]+)|[\[(](?:(?:id|ref)\W{{1,2}})?[0-9a-f]{{8}}[0-9a-f-]*[\])]"
 )
 _LIKE_AN_ID = rb"[0-9a-fA-F][0-9a-fA-F:.TZ-]{7,}"
 _PLAIN_WORDS = r"[\w'?!,.]+(?: +[\w'?!,.]+)+ *"

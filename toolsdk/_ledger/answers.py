@@ -56,7 +56,8 @@ def record(tx: Tx, item: ItemRecord, text: str, by: str | None) -> Told:
     run.human_inputs += 1
     said = f"A person answered: {text}"
     if "stop" in item.options and (re.fullmatch(_STOP, choice) or (choice == "no" and "budget" not in asked)):
-        items.close_questions(tx, run, lambda question: question["about"] == "stopped")
+        # The other questions about a tool offer to let the run go on, and no answer can do that now.
+        items.close_questions(tx, run, lambda question: question["tool"] is not None and question["about"] != "tie")
         items.stop(tx, run, items.STOPPED_BY_A_PERSON)
         return Told(f"The run is stopped, so make no more calls, and tell the user. {said}", True)
     items.person_answered(tx, run, item.tool)
