@@ -422,7 +422,7 @@ def test_a_loop_with_ever_new_thoughts_in_it_is_nudged(make_box):
         lambda query: {"stdout": "", "stderr": f"FAILED {query}", "exit_code": 1},
     ],
 )
-def test_missing_files_and_failing_commands_are_findings_and_ask_nobody(make_box, explore, effect):
+def test_missing_files_and_failing_commands_are_dead_ends_and_ask_nobody(make_box, explore, effect):
     run = make_box(reader(explore, effect=effect)[0]).run("r")
     results = scan(run, 9, start=1000)
     assert "found" not in map(outcome, results) and events(run, "question") == []

@@ -285,13 +285,15 @@ class Run:
         write_checklist(tx, self.id, checklist | {item: True})
 
     def _last(self, name: str, arguments: Arguments) -> Steps[Result[Any] | None]:
-        session, tool, which, stored = self._session, self._session.find_tool(name), None, None
-        if tool is not None and arguments is not None:
+        session, tool, which = self._session, self._session.find_tool(name), None
+        unknown = "" if tool else f"There is no tool {name!r}.{near_match(name, [*session.met, *session.tools])}"
+        if arguments is not None:
+            if tool is None:
+                raise UsageError(unknown)
             yield from tenant_of(session)
             which = outputs.name_of_result(name, self._bound(tool, arguments))
-        if which or arguments is None:
-            stored = yield from in_run(session, lambda tx: outputs.result(tx, self.id, name, which), "read")
-        require(stored or tool, f"There is no tool {name!r}.{near_match(name, [*session.met, *session.tools])}")
+        stored = yield from in_run(session, lambda tx: outputs.result(tx, self.id, name, which), "read")
+        require(stored or tool, unknown)
         return None if stored is None else results.load(stored, tool.spec.returns if tool else None)
 
     def _bound(self, tool: BoundTool, arguments: Arguments) -> dict[str, Any]:

@@ -6,11 +6,9 @@ import threading
 
 from toolsdk._call.calls import Bound
 from toolsdk._data.cuts import both_ends
-from toolsdk._data.secrets import mask
 from toolsdk._declare.policy import Policy
 from toolsdk._results.variants import Error
 
-_LONGEST_MESSAGE = 2000
 _LOCK = threading.Lock()  # The requests of one attempt may come from several threads.
 
 
@@ -37,7 +35,7 @@ def take_attempt(call: Bound, failure: Error, pause: float) -> bool:
     with _LOCK:
         if (attempt := call.progress.attempt) >= call.policy.call_attempts:
             return False
-        message = both_ends(mask(failure.message, call.sensitive), _LONGEST_MESSAGE)
+        message = both_ends(failure.message, call.sensitive)
         call.note("attempt", attempt=attempt, of=call.role, wait=pause, code=failure.code, message=message)
         call.progress.attempt += 1
     return True

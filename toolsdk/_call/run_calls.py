@@ -41,7 +41,7 @@ class RunCall(Bound):
     began: float
     shown: Masked
     """The arguments as the trace shows them, taken before the body can change them."""
-    question: str
+    question_digest: str
     """Equal for calls that ask the same thing."""
     edit: Edit | None = None
 

@@ -21,10 +21,10 @@ def from_exception(error: Exception, errors: Errors, *, reading: bool | None) ->
         return marked(declared, vouched_by=marks(declared).vouched_by or "errors")
     if isinstance(error, ExceptionGroup):
         return from_exception(error.exceptions[0], {} if reading is False else errors, reading=reading)
-    from toolsdk._classify.findings import noting_a_finding
+    from toolsdk._classify.dead_ends import with_dead_end
 
     if isinstance(result := _by_shape(error, reading), Error):
-        result = noting_a_finding(result, result.message)
+        result = with_dead_end(result, result.message)
     # The exception says why one step failed, and nothing about the steps before it.
     return changed(result, maybe_applied=True) if reading is False else result
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from toolsdk._classify.dead_ends import with_dead_end
 from toolsdk._classify.fast_path import SHORT_LIST, is_plain_data
-from toolsdk._classify.findings import noting_a_finding
 from toolsdk._data.plain import brief, compact, plain
 from toolsdk._data.secrets import mask
 from toolsdk._declare.spec import ToolSpec
@@ -37,7 +37,7 @@ def from_read(value: Any, spec: ToolSpec, args: Arguments) -> AnyResult | None:
         return empty
     if report.strength is LIKELY:
         reason = "This may be the tool's report of its own failure, and not an answer."
-        return noting_a_finding(LowConfidence(value, 0.5, reason), data)
+        return with_dead_end(LowConfidence(value, 0.5, reason), data)
     return from_batch(value, data, spec, args) if type(data) is list else None
 
 
@@ -124,7 +124,7 @@ def _as_error(report: Report, data: Any, spec: ToolSpec) -> Error:
     if report.status is not None:
         error = changed(failure(Reply(body=data, status=report.status), data), message=error.message)
     # It may be a timeout that the tool caught, so only a read is known to have done nothing.
-    return noting_a_finding(changed(error, maybe_applied=not spec.reads), data)
+    return with_dead_end(changed(error, maybe_applied=not spec.reads), data)
 
 
 def _no_rows(data: Any, spec: ToolSpec, args: Arguments) -> Empty | None:

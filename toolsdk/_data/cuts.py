@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from toolsdk._data.secrets import mask
+
 _LONGEST_WORD = 200  # A word this short may be an identifier: it is shown whole or not at all.
 
 
-def both_ends(text: str, limit: int) -> str:
-    """About `limit` characters of it. Mask it first, since a part of a secret would not be recognised."""
+def both_ends(text: str, known: Iterable[str] = (), limit: int = 2000) -> str:
+    """About `limit` characters of it. Text that is cut is masked first, since half a secret is not recognised."""
+    if len(text) > limit:
+        text = mask(text, known)
     return text if len(text) <= limit else joined(*ends_of(text, limit), text)
 
 

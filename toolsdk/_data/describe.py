@@ -5,14 +5,11 @@ from __future__ import annotations
 from contextlib import suppress
 
 from toolsdk._data.cuts import both_ends
-from toolsdk._data.secrets import mask_text
-
-_LONGEST = 2000
 
 
 def describe(error: BaseException) -> str:
     """For use inside a sentence."""
-    return text if len(text := describe_in_full(error)) <= _LONGEST else both_ends(mask_text(text), _LONGEST)
+    return both_ends(describe_in_full(error))
 
 
 def describe_in_full(error: BaseException) -> str:

@@ -75,10 +75,15 @@ _NARROW_VALUE = rf"(?i)(?P<quote>\\?[\"'])?(?:{_SCHEME})?(?:(?!\$[({{])[@{_TOKEN
 _compiled = cache(re.compile)
 
 
+def words_in(name: str) -> list[str]:
+    """`apiKey`, `API_KEY` and `api-key` all give api and key."""
+    return [word.lower() for word in re.findall(_WORD, name[:100])]
+
+
 @lru_cache(maxsize=2048)
 def looks_secret(name: str) -> bool:
     """Whether an argument, field or header of this name usually holds a secret."""
-    words = [word.lower() for word in re.findall(_WORD, name[:100])]
+    words = words_in(name)
     if not words or words[-1] in _HARMLESS_LAST_WORDS or _PAGING_WORDS.intersection(words):
         return False
     has_word = words[-1] in _SECRET_LAST_WORDS or not _SECRET_WORDS.isdisjoint(words)
@@ -90,7 +95,7 @@ def is_secret(name: Any, value: Any) -> bool:
     if type(name) is not str or not looks_secret(name := name[:100]) or value is None or type(value) is bool:
         return False
     is_asset = type(value) is str and re.fullmatch(_ASSET_NAME, name) and re.fullmatch(_ASSET, value)
-    return not is_asset and re.findall(_WORD, name)[-1].lower() not in _SETTINGS
+    return not is_asset and words_in(name)[-1] not in _SETTINGS
 
 
 def mask_text(text: str, *, narrow: bool = False) -> str:

@@ -46,9 +46,7 @@ class Rule:
     approvals: int = field(default=1, kw_only=True)
 
     def __post_init__(self) -> None:
-        if self.tools is not None:
-            object.__setattr__(self, "tools", names("tools", self.tools))
-            require(self.tools, f"The rule {self.name!r} names no tool. Leave `tools` out to apply it to all of them.")
+        _check_tools(self)
         require(isinstance(self.name, str) and self.name, "A rule needs a name: the trace and the approver show it.")
         require_hook("when", self.when, "call")
         require(self.then in ("allow", "ask", "deny"), f"`then` is 'allow', 'ask' or 'deny', not {self.then!r}.")
@@ -86,9 +84,14 @@ class Limit:
         if self.by is not None:
             require(callable(self.by), "`by` is a function of the call, as in by=lambda call: call.args['customer'].")
             require_hook("by", self.by, "call")
-        if self.tools is not None:
-            object.__setattr__(self, "tools", names("tools", self.tools))
-            require(self.tools, f"The limit {self.name!r} names no tool. Leave `tools` out to apply it to all of them.")
+        _check_tools(self)
+
+
+def _check_tools(owner: Rule | Limit) -> None:
+    if owner.tools is not None:
+        object.__setattr__(owner, "tools", names("tools", owner.tools))
+        who = f"The {type(owner).__name__.lower()} {owner.name!r}"
+        require(owner.tools, f"{who} names no tool. Leave `tools` out to apply it to all of them.")
 
 
 @final

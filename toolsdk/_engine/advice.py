@@ -94,7 +94,7 @@ def _for_doubt(call: Bound, result: AnyResult) -> str:
 
 def _for_error(call: Bound, error: Error) -> str:
     write = call.spec.write
-    if marks(error).finding == "exit" and call.spec.write is None:
+    if marks(error).dead_end == "exit" and call.spec.write is None:
         part = "" if call.spec.reads else " It may have done a part of its work."
         return f"The command failed.{part} Deal with the cause before you run it again."
     if error.maybe_applied and not call.spec.reads and _reached_the_tool(call):

@@ -50,10 +50,12 @@ class _Prepared(NamedTuple):
     stored_as: str
     """The name under which `run.last` finds what is stored."""
     content: dict[str, Any]
+    """Masked, and not cut."""
     shown: dict[str, Any]
+    """The same, cut for the trace."""
     whole: paging.WholeText | None
     notes: list[Note]
-    digests: noise.Digests
+    digests: noise.Digests | None
 
 
 def finish(call: RunCall, ending: Ending) -> Steps[AnyResult]:
@@ -107,7 +109,7 @@ def _presented(call: RunCall, ending: Ending, closed: Closing | None) -> _Prepar
     shown = {name: value for name, value in document(result, content).items() if name not in ("recovery", "meaning")}
     ending = ending if result is ending.result else ending._replace(result=result)
     stored, notes = results.store_masked(result, call.sensitive), _guards_notes(call, result)
-    digests = noise.digests(call.question, call.spec.name, call.arguments.data, stored)
+    digests = loops.digests_of(call, stored)
     name = outputs.name_of_result(call.spec.name, call.arguments.own)
     return _Prepared(ending, closed, stored, name, content, shown, whole, notes, digests)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolsdk._call.calls import enclosing_calls
 from toolsdk._call.endings import Refused
 from toolsdk._call.run_calls import RunCall, in_call
 from toolsdk._drivers.steps import Steps
+from toolsdk._engine import noise
 from toolsdk._engine.noise import Digests
 from toolsdk._engine.window import Loop, Step, Window, judge
 from toolsdk._ledger import halts, items, memos, news
@@ -63,14 +64,21 @@ def window_memo(call: RunCall) -> str:
     return memos.window(next((outer.key for outer in enclosing_calls(call.outer)), ""))
 
 
-def observe(tx: Tx, call: RunCall, result: AnyResult, digests: Digests) -> Loop | None:
+def digests_of(call: RunCall, stored: dict[str, Any]) -> Digests | None:
+    """None for a call that no window will hold."""
+    if call.is_part_of_a_tool or (call.policy.max_repeats is None and call.policy.max_stall is None):
+        return None
+    return noise.digests(call.question_digest, call.spec.name, call.arguments.data, stored)
+
+
+def observe(tx: Tx, call: RunCall, result: AnyResult, digests: Digests | None) -> Loop | None:
     """Add a finished call to its agent's window."""
-    if call.policy.max_repeats is None and call.policy.max_stall is None:
+    if digests is None:
         return None
     run, spec, name = tx.run(call.session.id), call.spec, window_memo(call)
-    informs = isinstance(result, Found) or marks(result).finding == "exit"
+    informs = isinstance(result, Found) or marks(result).dead_end == "exit"
     waits = not _WAITING.isdisjoint(spec.name.lower().replace("-", "_").split("_"))
-    step = Step(*digests, tx.now, call.caller.reply, informs, spec.reading, spec.polls, waits)
+    step = Step(digests, tx.now, call.caller.reply, informs, spec.reading, spec.polls, waits)
     window, loop, is_change = judge(Window(*tx.memo(run.id, name) or ()), step, call.policy)
     tx.remember(run.id, {name: window})
     if is_change and call.progress.ran:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from toolsdk._data.digest import hashed
 from toolsdk._data.plain import compact, tame_json
+from toolsdk._data.secrets import words_in
 
 # A field's name is matched as lower-case words.
 _TIMING = r"duration|elapsed|took|latency|timings?|uptime|runtime|(execution|response|query|run|wall|cpu) time"
@@ -31,13 +32,17 @@ _LABELLED_IN_TEXT = (
 )
 _LIKE_AN_ID = rb"[0-9a-fA-F][0-9a-fA-F:.TZ-]{7,}"
 _PLAIN_WORDS = r"[\w'?!,.]+(?: +[\w'?!,.]+)+ *"
-_LONGEST_QUESTION, _FEW_WORDS, _ENDS, _MOST_ITEMS, _DEEPEST = 500, 100, 1000, 100, 6
+_LONGEST_QUESTION = 500
+_FEW_WORDS = 100  # In an answer of up to this many other characters, any number counts.
+_ENDS = 1000  # Labelled ids are looked for in so many characters at each end of a text.
+_MOST_ITEMS, _DEEPEST = 100, 6  # Anything larger is compared as it is.
 
 
 class Digests(NamedTuple):
     question: str
     answer: str
     gist: str
+    """Of both, without the answer's ids and its few numbers. Those may be news, or may be noise."""
 
 
 def question_of(tool: str, args: Any, *, is_write: bool) -> str:
@@ -95,7 +100,7 @@ def _unless_it_is_data(time: re.Match[str]) -> str:
 
 @lru_cache(maxsize=2048)
 def _is_noise(field: str, in_list: bool) -> bool:
-    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", field[:100])).lower()
+    words = " ".join(words_in(field))
     return bool(re.search(_TIMING_FIELD, words) or (not in_list and re.search(_ENVELOPE_FIELD, words)))
 
 

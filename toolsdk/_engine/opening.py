@@ -99,7 +99,8 @@ def _described(call: Bound, data: Any) -> dict[str, Any]:
     """The arguments are masked before they are cut, since a part of a secret would not be recognised."""
     event = {"kind": "", "args": mask(data, call.sensitive)}
     shown = fit(event, ("args",), max(call.policy.max_chars, MAX_CHARS))["args"]
-    return {"shown": Masked(shown), "question": question_of(call.spec.name, data, is_write=call.spec.write is not None)}
+    digest = question_of(call.spec.name, data, is_write=call.spec.write is not None)
+    return {"shown": Masked(shown), "question_digest": digest}
 
 
 def _refused_data(request: Request) -> Any:

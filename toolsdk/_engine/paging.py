@@ -118,10 +118,10 @@ def _lines(data: Any, path: str) -> Iterator[str]:
     label = f"{path}: " if path else ""
     if isinstance(data, str):
         yield label + data
-    elif len(line := compact(data)) <= _LONGEST_LINE and path:
+    elif path and len(line := compact(data)) <= _LONGEST_LINE:
         yield label + line
     elif isinstance(data, dict | list) and data:
         for key, part in data.items() if isinstance(data, dict) else enumerate(data):
             yield from _lines(part, f"{path}[{key}]" if isinstance(data, list) else f"{path}.{key}".lstrip("."))
     else:
-        yield label + line
+        yield label + compact(data)

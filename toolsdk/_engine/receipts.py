@@ -94,7 +94,7 @@ def receipt(tx: Tx, run_id: str) -> Receipt:
 
 
 def note_if_not_sent(tx: Tx, call: WriteCall, ending: Ending, effect: EffectRecord | None) -> None:
-    """A write that leaves its run no effect and no request would else be missing from the receipt."""
+    """A write that leaves its run no effect and no request would otherwise be missing from the receipt."""
     if effect is not None and effect.run_id != call.session.id and effect.state == "done":
         why = ""
     elif isinstance(ending, Refused) and isinstance(ending.result, Error) and ending.result.code in _WHY_REFUSED:
@@ -133,7 +133,7 @@ def _lapse(tx: Tx, run_id: str) -> None:
 
 
 def _entries(tx: Tx, run_id: str) -> Iterator[_Entry]:
-
+    """A refusal is left out if the same call has an effect or a request, which says more."""
     told = set()
     for effect in _effects(tx, run_id, tuple(_LISTS)):
         told |= {_which(effect.tool, each) for each in (effect.fingerprint, effect.asked_as) if each is not None}
@@ -160,6 +160,7 @@ def _made(effect: EffectRecord) -> _Entry:
 
 
 def _which(tool: str | None, fingerprint: Fingerprint) -> str:
+    """Equal for calls of one tool with the same arguments."""
     return hashed([tool, {name: entry[0] for name, entry in fingerprint.items()}])
 
 

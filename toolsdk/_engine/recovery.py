@@ -32,7 +32,7 @@ class Counted(NamedTuple):
     """An item that `Policy.ask` has not been shown yet."""
 
 
-def count(tx: Tx, call: RunCall, ending: Ending, digests: Digests) -> Counted:
+def count(tx: Tx, call: RunCall, ending: Ending, digests: Digests | None) -> Counted:
     run, result, counts = tx.run(call.session.id), ending.result, _counts(call, ending)
     if call.is_part_of_a_tool or is_waiting(call, result) or not (counts or run.stopped):
         if isinstance(ending, Sent) and ending.under.claim.is_resend and not call.is_part_of_a_tool:
@@ -96,7 +96,7 @@ def _count_failures(tx: Tx, call: RunCall, result: AnyResult, first: Recovery | 
         items.close_questions(tx, run, lambda question: question["tool"] == tool and _is_answered(question, result))
         return None
     # To find nothing in many places, or many tests that fail, is work. If it goes round, that is a loop.
-    if not counts or isinstance(result, Empty) or marks(result).finding:
+    if not counts or isinstance(result, Empty) or marks(result).dead_end:
         return first.tier
     failures = run.failures.setdefault(tool, {"retry_step": 0, "replan": 0, "ask_human": 0, "tried": []})
     if reply is not None and reply == failures.get("reply"):
@@ -136,11 +136,11 @@ def _ask_person(
     elif about == "tie" and isinstance(result, LowConfidence):
         view = marks(result).view
         question = f"Which one is meant? {tool} found: {brief(view[0] if view else result.guess, 1000)}"
-        offer, details = None, {"which": call.question, "candidates": _texts(result.guess)}
+        offer, details = None, {"which": call.question_digest, "candidates": _texts(result.guess)}
     else:
         said = f"{result.code}: {result.message}" if isinstance(result, Error) else words_of(result)
         what = "keeps failing" if about == "failures" else "failed"
-        question = f"How should the run go on? {tool} {what}. {both_ends(said, 1000)}"
+        question = f"How should the run go on? {tool} {what}. {both_ends(said, limit=1000)}"
     if about == "failures" and getattr(result, "code", None) != "rate_limited":  # That one passes by itself.
         advice = ["Stop trying this, and tell the user."]
     item_id, opened = questions.open_once(tx, run, tool, about, question, call.shown.data, offer, **details)

@@ -15,6 +15,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from toolsdk._declare.policy import Policy
+from toolsdk._engine.noise import Digests
 
 SIZE = 64
 """How many different calls are remembered, and so the longest cycle that is seen."""
@@ -25,12 +26,9 @@ _POLL_PATIENCE = 10  # A tool that polls is nudged after this many times `max_st
 
 
 class Step(NamedTuple):
-    """A finished call. The first three are digests."""
+    """A finished call."""
 
-    question: str
-    answer: str
-    gist: str
-    """Of both, without the answer's ids and its few numbers. Those may be news, or may be noise."""
+    digests: Digests
     at: float
     reply: str | None = None
     informs: bool = True
@@ -73,12 +71,13 @@ class Judged(NamedTuple):
 
 def judge(window: Window, step: Step, policy: Policy) -> Judged:
     now = window.tries + (step.reply is None or step.reply != window.reply)
-    pair, others = f"{step.question} {step.answer} ", window.seen.splitlines()
+    question, answer, gist = step.digests
+    pair, others = f"{question} {answer} ", window.seen.splitlines()
     earlier = next((line for line in others if line.startswith(pair)), None) if pair in window.seen else None
 
-    is_fresh = earlier is None and step.informs and f" {step.gist} " not in window.seen
+    is_fresh = earlier is None and step.informs and f" {gist} " not in window.seen
     is_change = is_fresh and step.reads is not True
-    is_news = is_fresh and (step.reads is False or f" {step.answer} " not in window.seen)
+    is_news = is_fresh and (step.reads is False or f" {answer} " not in window.seen)
     last_chance = now if is_change or step.waits or step.at - window.at >= WAIT else window.last_chance
     times, last_not_idle = 1, now
     if earlier is not None:
@@ -88,7 +87,7 @@ def judge(window: Window, step: Step, policy: Policy) -> Judged:
             last_not_idle = window.last_not_idle
             times = (so_far if latest >= last_not_idle else 1) + (latest < now)
 
-    seen = "\n".join([f"{pair}{step.gist} {now} {times}", *others[: SIZE - 1]])
+    seen = "\n".join([f"{pair}{gist} {now} {times}", *others[: SIZE - 1]])
     window = Window(seen, step.at, step.reply, now, now if is_news else window.last_news, last_not_idle, last_chance)
     return Judged(window, _loop_in(window, times, step.polls, policy), is_change)
 

@@ -1,4 +1,4 @@
-"""One transaction's view of the records. All of the ledger's everyday SQL is here.
+"""One transaction's view of the records. The SQL for runs, events, memos, effects and the inbox is here.
 
 A run's records change only under that run's lock, which `run()` takes. Loading an effect or an item in order to
 change it therefore locks its run first. A business key and an allowance each have a lock of their own, which comes

@@ -55,8 +55,8 @@ class Marks(NamedTuple):
     """The tool's `errors=` gave this result, or `refusals` did as a part of it."""
     unproven: bool = False
     """It is a refusal that our client saw. The body may have done something else before it."""
-    finding: Literal["exit", "missing"] | None = None
-    """It is a failure that tells of what was asked about, and not of the tool: a command's exit, or a missing thing."""
+    dead_end: Literal["exit", "missing"] | None = None
+    """The tool worked, but its command exited with an error, or what it was asked for is missing."""
     cut: bool = False
     """The value is the first part of a stream."""
     data: tuple[Any] | None = None
@@ -64,7 +64,7 @@ class Marks(NamedTuple):
     view: tuple[Any] | None = None
     max_chars: int = MAX_CHARS
     handle: str = ""
-    """By this `read_more` finds its whole text, if the rendering is cut."""
+    """The id under which `read_more` finds its whole text. A rendering shows it only if it is cut."""
 
 
 _UNMARKED = Marks()
@@ -350,7 +350,7 @@ def document(result: _Result, content: dict[str, Any] | None = None) -> dict[str
 
 
 def masked_content(result: _Result, known: tuple[str, ...]) -> dict[str, Any]:
-    """All that a model may be shown, with no cut. It is masked before any, since half a secret is not recognised."""
+    """All that a model may be shown, with no cut. It is masked first, since half a secret is not recognised."""
     content = result._content()
     return content | {name: mask(content[name], known) for name in result._cuttable if name in content}
 

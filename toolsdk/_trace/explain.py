@@ -104,7 +104,7 @@ class Explainer:
             self._add(guard, self._finding("arguments", event, f"An id was altered or invented. {message}"))
         elif guard == "Pinned" or (guard is not None and code == "precondition_failed"):
             self._add("order", self._finding("planning", event, f"It was called out of order. {message}"))
-        if guard == "repeat" or data.get("loop") == "repeat":
+        if guard == "repeat" or data.get("loop") == "repeat":  # Only a trace of format 1 has that guard.
             self._add("repeat", self._finding("planning", event, "The call was repeated, with the same result."))
         elif data.get("loop") in ("stall", "doubt") and not is_scan(self._previous, event):
             self._add("stall", self._finding("planning", event, "The run stalled: call after call brought no news."))

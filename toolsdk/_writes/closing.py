@@ -15,7 +15,6 @@ from toolsdk._classify.signals import code_of_signal
 from toolsdk._data.cuts import both_ends
 from toolsdk._data.describe import describe
 from toolsdk._data.plain import compact
-from toolsdk._data.secrets import mask
 from toolsdk._errors import LedgerError
 from toolsdk._ledger import effects, results
 from toolsdk._ledger.records import EffectRecord
@@ -27,7 +26,7 @@ from toolsdk._results.variants import AnyResult, Error, Found, marks, words_of
 from toolsdk._writes.hints import hint_for_author
 from toolsdk._writes.sending import doubt, has_exited
 
-_LARGE_RESULT, _LONGEST_CAUSE = 100_000, 2000
+_LARGE_RESULT = 100_000
 _FOR_UNDO: dict[Move | None, Move] = {"succeed": "undo_succeed", "fail": "undo_fail", "doubt": "undo_doubt"}
 
 
@@ -119,7 +118,7 @@ def _closing(call: RunCall, claim: Claim, result: AnyResult, if_doubted: Move, r
 
 
 def _cause(call: RunCall, result: AnyResult) -> str:
-    said = both_ends(mask(words_of(result), call.sensitive), _LONGEST_CAUSE)
+    said = both_ends(words_of(result), call.sensitive)
     if isinstance(result, Error):
         return f"{result.code}: {said}"
     return f"The tool answered {result.kind}: {said}"
