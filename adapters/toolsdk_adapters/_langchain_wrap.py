@@ -16,7 +16,12 @@ from toolsdk import Error, UsageError, tool
 def wrap(existing: BaseTool, /, **options: Any) -> Callable[..., Any]:
     """A toolsdk tool with the name, description and schema of `existing`, which stays as it was.
 
-    `options` are those of `@tool`, such as `effect=`.
+    `options` are those of `@tool`, such as `effect=`. An artifact and `return_direct` are dropped.
+
+    A `ToolException` gives `rejected`. From a write it leaves the outcome unknown, unless `errors=` names it.
+
+    A tool that takes `ToolRuntime` or `InjectedState` cannot be wrapped. Declare its function with `@tool`, and mark
+    those parameters `Injected`.
     """
     if not isinstance(existing, BaseTool):
         raise UsageError(f"wrap() takes a LangChain tool, not a {type(existing).__name__}. For a function, use tool().")

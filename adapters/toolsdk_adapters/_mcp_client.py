@@ -34,10 +34,27 @@ RemoteTool: TypeAlias = Callable[..., Coroutine[Any, Any, Result[Any]]]
 async def from_client(
     client: Client, *, effects: Mapping[str, Effect] | None = None, trust_hints: bool = False, prefix: str = ""
 ) -> list[RemoteTool]:
-    """An async tool for each tool of a connected client. They work while it stays connected.
+    """An async tool for each tool of a connected client. They work on its event loop, while it stays connected.
 
-    `effects` goes by the server's own names. A tool that it leaves out is irreversible, unless `trust_hints` is true
-    and the server calls it read-only. `prefix` keeps the names of two servers apart.
+    `effects` goes by the server's own names, and a tool that it leaves out is irreversible. With `trust_hints`, such a
+    tool follows the server's `readOnlyHint`, and its `idempotentHint`, by which a write whose reply was lost is sent
+    again.
+
+    `prefix` goes before each name, to keep two servers apart. Characters that model providers refuse become `_`. A name
+    that is over 64 characters, or would then clash, gets a short hash.
+
+    - The value is the structured content, or else the text. A warning beside structured content, or any text beside no
+      rows, is added as `_note`. Links and images are added as `_attachments`. A value that is not an object then moves
+      under `result`.
+    - A failure is also recognised by its wording, since many servers set no `isError`. Reads go through `sniff`, except
+      for text that ends in a line break.
+    - An argument that the schema does not list is refused, unless the schema allows for more.
+    - A tool whose schema is invalid is left out with a warning, or raises if `effects` names it.
+    - A write that fails or times out gives `outcome_unknown`, since a server's error does not say how far it got. The
+      exceptions are the protocol's own refusals: an unknown tool, invalid arguments, and a request to sign in first.
+    - `tool(remote, ...)` adds any option of `tool` to one of these tools. An error result reaches `classify=` as
+      `{"error": text}`, so you can return an `Error` to say that it did nothing. Your function replaces the adapter's
+      own. If it returns `None` for an error result, only the text shows that the call failed.
     """
     listed, effects = await _listed(client), effects or {}
     names = [each.name for each in listed]

@@ -48,8 +48,41 @@ def server(
 ) -> MCPServer[Any]:
     """An `MCPServer` with the toolbox's tools. `settings` go to its constructor.
 
-    `run_id`, `facts`, `context` and `tenant` are values, or functions of the request's `Context`. The default run is
-    the one that the request's metadata names, or else the connection's. Over HTTP with no session, each call has one.
+    `run_id`, `facts`, `context` and `tenant` are values, or functions of the request's `Context`. Tenants never share a
+    run: a call that names another tenant's gives `unauthorized`.
+
+    The default run is the one that the request's metadata names, or else the connection's. A connection is a process on
+    stdio, or a session of an older protocol revision over HTTP or SSE. MCP does not say when the user speaks, so a call
+    that comes a minute or more after the last `stopped` or `denied` counts as `run.progress()`.
+
+    Over HTTP with no session and no run id, each call has its own run. A dry-runnable or irreversible write then needs
+    a `key` that is not blank. It runs once, and only the same call again finds its answer in the inbox.
+
+    A host can say more in a request's `_meta`:
+
+    - `toolsdk/run_id` names the run, unless the server has `run_id=`. With the SDK's `auth=`, each user has their own
+      ids. Without it, use ids that nobody can guess.
+    - `toolsdk/call_id` is the model's id for the call, so that a request sent twice in a run replays.
+    - `toolsdk/message_id` is the user's latest message. A new id calls `run.progress()`.
+
+    With no `approve` hook, a call that needs approval shows a form (an elicitation) with its preview. A no or a decline
+    is recorded as a denial. If the form is dismissed or the client cannot show one, the result is `approval_required`
+    and the request waits in the inbox. A form does not say who filled it in, so none is shown for a call that needs two
+    people.
+
+    After an answer in the inbox, the same call again gives the outcome, and runs if it is approved. Any other tool's
+    result tells of what was denied, has lapsed or was run by `box.resume()`. It also has a `reminder` of a call that is
+    approved and still to be made.
+
+    Other details:
+
+    - A result is sent as its `render()`, both as text and as structured content, and images follow as image blocks. An
+      `Error` sets `isError`. The output schema describes the four results and leaves `value` open.
+    - Annotations come from the effect, which `_meta["toolsdk/effect"]` names. No write is marked non-destructive or
+      idempotent, since in MCP those mean that it only adds, and that a second call does nothing more.
+    - An `Mcp-Param-*` header that contradicts its argument is refused. An invalid `x-mcp-header` raises `UsageError`.
+    - A `@tool` also works directly under the SDK's own `@server.tool()`. The SDK then sets no `isError` and opens no
+      run, so writes and guards need this function.
     """
     runs = Runs(box, run_id, facts, context, tenant, how="make server(box, run_id=...) give an id for every request")
     return _Server(runs, Clients(runs, tenant), name, **{"log_level": None} | settings)

@@ -26,7 +26,17 @@ def tools(box: Toolbox) -> list[ToolParam]:
 
 
 def results(run: Run, message: Message | Mapping[str, Any]) -> list[MessageParam]:
-    """Make the message's calls, in order. Gives the one user message that answers them, or none if there are none."""
+    """Make the message's calls, in order. Gives the one user message that answers them, or none if there are none.
+
+    `message` is the client's object, or the same as a dict. After streaming, pass the final one. Its `stop_reason`
+    decides which calls run, and the model is told of those that did not. The calls count together as one try.
+
+    A call before a `fallback` block does not run and gets no result, so leave it out when you send the turn back.
+    Server tools, and calls with a `toolset_name`, are not the toolbox's and get no result from it.
+
+    An `Error` sets `is_error`, while `Empty` and `LowConfidence` do not. Strict mode is off, and the toolbox checks
+    every argument. Give facts, context and a tenant to `box.run(...)`.
+    """
     return _messages(perform(run, _calls(message)))
 
 

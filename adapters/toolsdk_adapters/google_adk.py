@@ -55,9 +55,42 @@ def tools(
     facts: Values[ToolContext] = None,
     context: Values[ToolContext] = None,
 ) -> list[BaseTool]:
-    """An ADK tool for each tool of the toolbox. The run is the session, unless `run_id` names another.
+    """An ADK tool for each tool of the toolbox. The run is `app/user/session`, unless `run_id` names another.
 
-    Each option is a value, or a function of the `ToolContext`.
+    Each option is a value, or a function of the `ToolContext`. The functions are also called at the start of each turn,
+    outside any tool call. A run of another tenant raises `UsageError` before the model is called, but after ADK has
+    stored the message. Each new user message calls `run.progress()` once.
+
+    A tool with no `approve` hook pauses with ADK's confirmation, whose payload is the question. With a stored session,
+    another process can take the answer. These are the answers:
+
+    - `"confirmed": True` runs the call once. The approver is `by` in the answer's payload, or else "user". A repeat
+      needs `by`, and so does a call that needs two people. After the first of two, the model reads that the call still
+      waits.
+    - `"confirmed": False` records a denial, and the model reads the payload's `reason`. This revokes an approval from
+      the inbox that has not been used.
+    - A payload with other `args` denies the call, and the model is told what the approver wants.
+
+    ADK cannot pause a call twice. If the preview has changed, the model is told to call again, and that new call
+    pauses.
+
+    After an answer in the inbox, run the session with no message. That calls the model even when there is nothing to
+    tell. If the user sends a message during the wait, the model reads that the call waits, and the request stays in the
+    inbox.
+
+    Each turn first runs the approved calls, and tells the model what people have decided. That news is stored in the
+    session, as an event of the agent's with `custom_metadata["toolsdk_catch_up"]`. The runner does not yield it, and it
+    does not count as the user speaking. With several agents, the first to run that has the toolbox's tools is the one
+    that is told.
+
+    A call that a `before_tool_callback` delays or answers holds up the reply's later calls for three seconds at most.
+
+    The result is the function's response, and images are its parts. There are three exceptions, because Gemini would
+    refuse the request:
+
+    - Gemini 1 and 2 get only an image's placeholder.
+    - Data with a `$ref` goes as text, under `result`.
+    - A tool's name that starts with a digit or a dash gets `_` before it.
     """
     how = "make tools(box, run_id=...) give an id for every call"
     runs = Runs(box, _lasting(run_id), facts, context, _lasting(tenant), how=how)

@@ -51,7 +51,46 @@ def tools(
 ) -> list[BaseTool]:
     """The toolbox as LangChain tools. The run is the thread, unless `run_id` names another.
 
-    Each option is a value, or a function of the `ToolRuntime`.
+    Each option is a value, or a function of the `ToolRuntime`. With no thread and no `run_id`, reads work and a write
+    refuses. A thread of another tenant raises `UsageError`. The first call after a new `HumanMessage` calls
+    `run.progress()`, and a resume does not. An `Error` has `status="error"`.
+
+    A tool with no `approve` hook interrupts the graph, and the interrupt's value is the question. With no thread, the
+    model reads `approval_required` instead.
+
+    - An answer has `inbox_id` and `approved`, and may have `by` and `reason`. A bare `True` raises and leaves the graph
+      paused, because LangGraph matches answers by position.
+    - Resume with `{interrupt.id: answer, ...}`, taking the ids from the graph's latest state. You need this form when
+      there are several interrupts, and with `tenant=`.
+    - A yes to a repeat needs `by`, and so does one to a call that needs two people. Without it, the model reads
+      `approval_required`.
+    - The graph interrupts again after the first of two names, if the preview has changed, or if the arguments were
+      edited with `update_state` or `HumanInTheLoopMiddleware`.
+    - After an answer in the inbox, the input `None` resumes a graph that is still interrupted, with no need for
+      `catch_up`. That is not a yes: if the call still waits, it interrupts again.
+
+    A plain `ToolNode` starts all of a step's calls again on each resume. A toolbox's calls that had finished give their
+    earlier reply, which is stored when a toolbox's tool pauses the step, and deleted when the step ends. The node's
+    calls share one list of answers, so keep tools that call `interrupt()` themselves in another node.
+
+    If another tool's pause, a retry or a crash restarts the node, reads run again and writes replay. A tool with no
+    declared effect does not run again. The model reads that it ran and that its reply was not kept, and a `Command`
+    that it returned is lost.
+
+    The order of a reply's calls is read from the `AIMessage` in the graph's state. Tools that are not from a toolbox
+    are neither ordered nor waited for. If an earlier call has not reached its tool, the later ones go ahead once
+    nothing has happened for 2 seconds. That delay occurs when middleware answers a call itself, or when another process
+    resumes a `create_agent` step that had finished calls. A call that comes later than that loses its place, but a
+    write still runs alone.
+
+    That message also says whether the reply was cut off. A call before an Anthropic `fallback` block does not run, and
+    neither does a call to a member of a provider's toolset or namespace. A tool that you invoke directly sees no
+    message, so it gets none of these checks.
+
+    A tool may return a `Command` or a `ToolMessage`. The command's update and `goto` are applied, with the rendered
+    result as the tool's message. A message keeps its artifact. A message whose `status` is "error" is a failure, and a
+    command around it is not applied. When a resumed graph replays a write, its command is applied from a JSON copy. A
+    replay to another call has no command.
     """
     how = 'pass config={"configurable": {"thread_id": ...}}, give tools(box, run_id=...) an id'
     runs = Runs(box, run_id, facts, context, tenant, how=how)
@@ -64,8 +103,19 @@ def tools(
 def catch_up(given: Iterable[object], /) -> CatchUp:
     """Middleware for the start of each turn. `given` is what `tools(box)` gave, and may hold other tools too.
 
-    A call that is still paused gets its result as things stand, and the model is told what people have decided.
-    In a graph of your own, make its `before_agent` or `abefore_agent` the first node.
+    A call that is still paused gets its result as things stand, which may be that it still waits. Then the approved
+    calls run, and the model is told what people have decided. If a call already has a result, its decision comes as a
+    `HumanMessage` with `additional_kwargs["lc_source"] == "toolsdk"`, which does not count as the user speaking.
+
+    The input `{"messages": []}` starts a turn with no message, whether or not the graph is interrupted. It approves
+    nothing. If there is nothing to tell, `create_agent` does not call the model.
+
+    A new turn makes LangGraph drop the paused step. No finished call of that step runs again, but its `Command` is not
+    applied. The model reads a toolbox's results from the ledger. For other tools, it reads that their reply was not
+    recorded.
+
+    In a graph of your own, whose `messages` use `add_messages`, make this middleware's `before_agent` or
+    `abefore_agent` the first node.
     """
     toolboxes: dict[Runs[Runtime], dict[str, str | None]] = {}
     for each in given if isinstance(given, Iterable) else ():

@@ -32,7 +32,15 @@ def chat_tools(box: Toolbox) -> list[ChatCompletionFunctionToolParam]:
 
 
 def chat_results(run: Run, completion: ChatCompletion | Mapping[str, Any]) -> list[ChatCompletionToolMessageParam]:
-    """Make the calls of the first choice, in order. Gives a message for each, so none when the model is done."""
+    """Make the calls of the first choice, in order. Gives a message for each, so none when the model is done.
+
+    `completion` is the client's object, or the same as a dict. After streaming, pass the final one. Its `finish_reason`
+    decides which calls run, and the model is told of those that did not. The calls count together as one try. Custom
+    and built-in tools are left for you to answer.
+
+    The API has no error flag, so the model reads `"kind":"error"` in the text. Strict mode is off, so optional
+    arguments stay optional. Give facts, context and a tenant to `box.run(...)`.
+    """
     return [_message(call.id, result.render()) for call, result in perform(run, _chat_calls(completion))]
 
 
@@ -59,7 +67,11 @@ def responses_tools(box: Toolbox) -> list[FunctionToolParam]:
 
 
 def responses_results(run: Run, response: Response | Mapping[str, Any]) -> list[FunctionCallOutput]:
-    """Make the response's function calls, in order. Gives an input item for each, so none when the model is done."""
+    """Make the response's function calls, in order. Gives an input item for each, so none when the model is done.
+
+    It works as `chat_results` does, but the response's `status` decides which calls run. Functions in a `namespace` are
+    also left for you to answer. A program's call is answered with its `caller`.
+    """
     return [_item(call, result) for call, result in perform(run, _responses_calls(response))]
 
 

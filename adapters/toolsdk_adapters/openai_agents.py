@@ -66,7 +66,36 @@ def tools(
 ) -> list[Tool]:
     """The toolbox as function tools. The framework has no id that survives a pause, so `run_id` is required.
 
-    Each option is a value, or a function of the `RunContextWrapper`.
+    Each option is a value, or a function of the `RunContextWrapper`, such as `run_id=lambda ctx: ctx.context["chat"]`.
+    A dict that you pass to the runner as `context=` survives saving the state. If `run_id` gives `None`, reads work and
+    a write refuses. A call in another tenant's run raises. `question`, `approve`, `reject` and `catch_up` take
+    `tenant=` too.
+
+    The first call after a new user message calls `run.progress()`, and a resume does not. Messages have no ids here, so
+    the same words with no history behind them count as the same message. Call `run.progress()` yourself then.
+
+    A tool with no `approve` hook interrupts the run. Show the person `question(...)`, and answer with `approve` or
+    `reject`.
+
+    - Plain `state.approve` works too, and the call runs once however often the state is resumed. It records the
+      approver as "user", which is not enough for a repeat, or where two people must approve.
+    - `always_approve=True` stops the pauses, but approves only the call that was shown. Use an `allow` rule instead.
+    - If someone also answers in the inbox, the first answer wins. Go on with `catch_up`, since `state.approve` is a
+      yes.
+    - A call pauses only once. If the preview has changed, the model reads `approval_required` and is told to call
+      again. That new call pauses.
+
+    Each tool waits for its turn in an input guardrail named `toolsdk_order`. Tools that are not from a toolbox are not
+    ordered. Replies are told apart by `usage.requests`, so with a model that counts no requests, each call counts as a
+    try of its own.
+
+    The framework raises on a Responses reply that was cut off. A call that a model marks incomplete does not run,
+    though a person may be asked first. Their yes is not recorded, and the request stays in the inbox. A chat
+    completion's `finish_reason` reaches no tool, so there a call is refused only if its JSON is unfinished, or if it is
+    a write whose arguments are blank.
+
+    Strict mode is off, since it makes optional arguments required. The toolbox checks the arguments. The framework has
+    no error flag, so the model goes by the result's `kind`.
     """
     runs = Runs(box, run_id, facts, context, tenant, how="give tools(box, run_id=...) an id")
     made: list[Tool] = []
@@ -94,7 +123,10 @@ def tools(
 def question(
     box: Toolbox, interruption: ToolApprovalItem, *, run_id: str, tenant: str | None = None
 ) -> dict[str, Any] | None:
-    """What to show the person, the preview included. None if the toolbox did not ask for this pause."""
+    """What to show the person, the preview included.
+
+    It is None if the toolbox did not ask for this pause. The framework also pauses on arguments that are not JSON.
+    """
     item = _item(box, interruption, run_id, tenant)
     return None if item is None else _runs.question(item)
 
@@ -127,7 +159,10 @@ def reject(
     reason: str | None = None,
     tenant: str | None = None,
 ) -> None:
-    """Use this for `state.reject`, which no tool gets to hear of. It raises if the call was approved before."""
+    """Use this for `state.reject`, which no tool gets to hear of. It raises if the call was approved before.
+
+    The denial is recorded, and the model reads `denied`.
+    """
     item = _item(box, interruption, run_id, tenant)
     while item is not None and item.replaced_by is not None:  # A no also covers the call as someone has edited it.
         item = box.inbox.get(item.replaced_by)
@@ -163,7 +198,19 @@ async def catch_up(
 ) -> RunState[Any, Any] | list[TResponseInputItem]:
     """The runner's input, with what people have decided in the inbox. It approves nothing.
 
-    `given` is a paused state, a message or a history. Approved calls may run here, with `context` for what they inject.
+    Approved calls may run here, with `context` for what they inject. `given` is one of these:
+
+    - A message, a history, or `[]` for a turn with no message. A paused call in the history gets its result, and the
+      approved calls run. One message is added that says what people decided and which calls still wait. It has the
+      user's role, but does not count as the user speaking.
+    - A paused state. A call that has been answered gets that answer as its own result. One that still waits stays
+      paused, and the model is not called.
+    - A paused state after `state.add_input(message)`. This is the same, except that a call which still waits gives
+      `approval_required`, so that the model can reply. Its request stays in the inbox.
+
+    Without this, a session drops a paused call, and `to_input_list()` keeps it with no result, which a provider
+    refuses. If the server keeps the history (`previous_response_id`), always go on from the paused state, since the
+    call must get a result there.
     """
     runs = Runs[None](box, run_id, None, context, tenant, how="give catch_up(run_id=...) an id")
     pauses = Pauses(runs, await runs.aopen(None))

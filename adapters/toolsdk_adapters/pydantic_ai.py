@@ -60,7 +60,43 @@ def toolset(
 ) -> AbstractToolset[Any]:
     """The toolbox as a toolset. The run is the conversation, unless `run_id` names another.
 
-    Each option is a value, or a function of the `RunContext`.
+    Each option is a value, or a function of the `RunContext`. A conversation of another tenant raises `UsageError`
+    before the model is called. Each new user prompt calls `run.progress()` once, and a resume does not.
+
+    A tool with no `approve` hook pauses the run, so the agent needs `DeferredToolRequests` in its `output_type`, or a
+    handler for deferred calls. The question is in the deferred call's `metadata`. These are the answers:
+
+    - `True` runs the call once. The approver is `by` in the answer's metadata, or else "user". A repeat needs `by`, and
+      so does a call that needs two people: without it, the model reads `approval_required`. The run pauses again after
+      the first of two names, or if the preview has changed.
+    - `ToolApproved(override_args=...)` denies the first arguments and puts the new ones in the history. If they need
+      approval, the run pauses again and shows them.
+    - `False` or `ToolDenied(reason)` records a denial, in the name that `answered_by` gives, and the model reads
+      `denied`. This revokes an approval from the inbox that has not been used.
+
+    The question is noted in the metadata of the model's response, so store `all_messages()` after a pause. A call
+    cannot pause twice if the history loses that metadata, as a `Conversation` does, or if an inline handler gave the
+    answer. After a changed preview, the model then reads `approval_required` and is told to call again. That new call
+    pauses.
+
+    After an answer in the inbox, run the agent on its history with no prompt and no answers. If the call still waits,
+    the run pauses again. If the agent has instructions, such a run calls the model even when there is nothing to tell.
+
+    If the user sends a prompt instead, the paused call gets its result as things stand, which may be that it still
+    waits. The framework closes other tools' deferred calls as interrupted. Once the request is approved, the next run
+    makes the call before it asks the model. Such a late decision goes into the history as a data part of the kind
+    `toolsdk.catch_up`, which is neither a system prompt nor the user's words. So do settled outcomes and answers to
+    questions.
+
+    Other details:
+
+    - Every tool that is not `ReadOnly` is `sequential`, so it does not overlap with the agent's other tools either.
+    - The response's `finish_reason` and `state` say whether it was cut off. The framework fills in "stop" for a chat
+      completion that gives no ending. That counts as cut off only from the providers `openai` and `azure`.
+    - Images, `BinaryContent` and file URLs in a tool's value reach the model as files. A `ToolReturn` that is `Found`
+      keeps its `metadata` and `tools`, which the model does not see and the ledger does not store.
+    - An `Error` spends none of the agent's retries. It sets the error flag only for Anthropic's models, because for
+      OpenAI's the framework would escape the text a second time.
     """
     return _Toolset(Runs(box, run_id, facts, context, tenant, how="give toolset(box, run_id=...) an id"))
 

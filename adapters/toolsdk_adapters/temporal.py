@@ -42,7 +42,7 @@ _TOO_LARGE = Error(
 
 class Outcome(NamedTuple):
     result: Result[Any]
-    """For the workflow's code. Its value is the JSON data that the model is shown."""
+    """For the workflow's code. Its value is the JSON data that the model is shown, after any view or cut."""
     text: str
     """For the model: the worker's `render()`."""
 
@@ -57,7 +57,16 @@ def activities(
 ) -> list[Callable[..., Any]]:
     """The `activities=` of a worker. Every worker of a task queue needs the same tools and the same ledger.
 
-    Each option is a value, or a function of `activity.info()`. The default run is the workflow's id.
+    Each option is a value, or a function of `activity.info()`. The default run is the workflow's id, so it lasts
+    through continue-as-new, and a later workflow with the same id goes on with it. A call in another tenant's run fails
+    its activity. Give secrets in `context`, since the workflow's history keeps arguments and results.
+
+    When a worker dies, Temporal retries the activity after the heartbeat timeout. The retry waits until the dead worker
+    has been silent for `Policy.lease`. If the first attempt was recorded, its result is replayed. If it was cut off:
+
+    - An `idempotent` write is sent again with the same key.
+    - Otherwise, if `verify` finds the effect, the retry gives what it found.
+    - If nothing can tell, the retry gives `outcome_unknown`, with an item in the inbox.
     """
     how = "start the activity from a workflow, or pass activities(run_id=)"
     runs = Runs(box, run_id, facts, context, tenant, how=how)
@@ -115,12 +124,29 @@ async def call(
 ) -> Outcome:
     """In a workflow: make a call, and if it needs approval, wait for the answer and make it again.
 
+    An `Error` is an outcome, and fails no activity. A `UsageError` fails the activity without retries. The adapter does
+    not see the model's reply, so each call counts as a try of its own.
+
+    An answer in the inbox is seen within about 15 seconds. If the preview has changed by then, a person is asked again.
+    The call gives `denied` if its request lapses, or is withdrawn by a rollback, a newer call or another run's effect.
+
+    A payload holds 2 MB. A larger call gives `invalid_arguments`, and a larger result is cut to 16,000 characters. In a
+    larger question, `args` and `preview` are cut and `reason` says so. A yes still covers the whole call, which
+    `toolsdk inbox ID` shows.
+
     Args:
+        arguments: A mapping, or the model's JSON text.
         facts: Added to the run's facts first.
         message_id: The id of the user's latest message. A new one calls `run.progress()`.
-        ask: Gets the question and gives a `Decision`, say from a signal. An answer in the inbox counts as well.
-        wait: How long to wait for each answer before giving `approval_required`. The default has no end.
-        options: For `workflow.execute_activity`.
+        ask: Used if there is no `approve` hook. It gets the question, a dict of `inbox_id`, `tool`, `args`, `preview`,
+            `reason`, `repeat`, `approvals` and `approved_by`. It gives a `Decision`, say from a signal, which may edit
+            the call with `args=`. A yes to a repeat needs `by`, or the call waits on for the inbox. After an edit, or
+            where several must approve, it is asked again until the request is settled or it gives the same `Decision`
+            twice. An answer in the inbox counts as well.
+        wait: How long to wait for each answer before giving `approval_required`. The default has no end, and
+            `timedelta(0)` does not wait.
+        options: For `workflow.execute_activity`. The defaults are 10 minutes from start to close, and a heartbeat
+            timeout of 30 seconds.
     """
     text = arguments if isinstance(arguments, str) else json.dumps(dict(arguments or {}), default=_jsonable)
     known = json.loads(json.dumps(dict(facts or {}), default=_jsonable))
@@ -151,7 +177,11 @@ async def call(
 
 
 async def catch_up(**options: Any) -> str | None:
-    """In a workflow: `run.catch_up()`, for calls that it did not wait for. `options` are for the activity."""
+    """In a workflow: `run.catch_up()`, for calls that it did not wait for. `options` are for the activity.
+
+    It runs the calls that have been approved, and gives text for the model on all that people have decided, or None.
+    Each decision is told only once, so keep the text in the history.
+    """
     text: str | None = await workflow.execute_activity("toolsdk_catch_up", **_DEFAULTS | options)
     return text
 

@@ -14,11 +14,11 @@ from tests.adapters.driver_raw_api import chat_reply, messages_reply, responses_
 from tests.adapters.harness import ToolCall, call
 from tests.adapters.refund_desk import REFUND, RefundDesk, cases, missing
 
-PAGES = Path(__file__).parents[2] / "docs" / "frameworks"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "write-your-own-loop.md"
 LOOPS = {
-    "chat": ("openai.md", "chat_turn", OpenAI, chat_reply),
-    "responses": ("openai.md", "responses_turn", OpenAI, responses_reply),
-    "messages": ("anthropic.md", "turn", Anthropic, messages_reply),
+    "chat": ("chat_turn", OpenAI, chat_reply),
+    "responses": ("responses_turn", OpenAI, responses_reply),
+    "messages": ("messages_turn", Anthropic, messages_reply),
 }
 
 
@@ -31,9 +31,9 @@ def desk(tmp_path):
 @pytest.fixture(params=LOOPS)
 def turn(request, desk, tmp_path, monkeypatch):
     """`turn(said, *calls)` takes one turn with a new toolbox, and gives the model's last request."""
-    (page, name, client, reply), program, history = LOOPS[request.param], {}, []
+    (name, client, reply), program, history = LOOPS[request.param], {}, []
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (PAGES / page).read_text(), re.DOTALL)[1], program)
+    exec(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1], program)
     program["box"].close()
 
     def turn(said, *calls):

@@ -154,7 +154,7 @@ def test_the_starting_file_works_unedited_and_does_what_no_file_does(desk):
 
 
 def test_the_manuals_settings_and_host_entry_work(desk):
-    page = (HERE.parents[1] / "docs" / "proxy.md").read_text()
+    page = (HERE.parents[1] / "docs" / "guides" / "guard-an-mcp-server.md").read_text()
     (config,), (before, after) = (re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("toml", "json"))
     before, after = (json.loads(each)["mcpServers"]["files"] for each in (before, after))
     options, server = after["args"][: (at := after["args"].index("--") + 1)], after["args"][at:]
