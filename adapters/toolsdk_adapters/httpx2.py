@@ -1,6 +1,8 @@
 """All of httpx2, with clients that retry safely and tell the enclosing tool what they saw.
 
 Write `from toolsdk_adapters import httpx2` in place of `import httpx2`.
+
+It works as `toolsdk_adapters.httpx` does, whose docstring has the rules.
 """
 
 from typing import TYPE_CHECKING

@@ -17,7 +17,11 @@ __all__ = ["Session"]
 
 
 class Session(requests.Session):
-    """Use it in place of `requests.Session`, or give it to an SDK that takes one. Mounted adapters work as before."""
+    """Use it in place of `requests.Session`, or give it to an SDK that takes one. Mounted adapters work as before.
+
+    So do auth, redirects and streaming. If a mounted adapter has `max_retries`, its earlier tries may have arrived, so
+    a failure that follows them is `maybe_applied`. The docstring of `toolsdk_adapters.httpx` has the other rules.
+    """
 
     def get_adapter(self, url: str) -> Any:
         # This is asked once for each hop of a redirect, so resending a later hop never repeats an earlier one.

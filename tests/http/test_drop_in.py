@@ -204,7 +204,7 @@ def test_a_subclass_is_witnessed(library):
 
 def test_the_manuals_session_for_requests_works(server, clock):
     page = {}
-    exec(blocks(ROOT / "docs/http.md", "python")[-1], page)
+    exec(blocks(ROOT / "docs/guides/wrap-an-api.md", "python")[-1], page)
     server.on("/a", reply(503), reply(200, {"ok": False, "error": "invalid_auth"}), reply(422))
     with page["session"] as session:
         read = tool(lambda: items(session.get(f"{server.url}/a")), name="read", effect=ReadOnly())

@@ -134,6 +134,97 @@ def tool(fn: Any = None, /, **options: Any) -> Any:
             or an `Error`.
         cost: The argument, or the function of the call, that counts against `Policy.budget` and `limits`.
         polls: The tool is meant to be called again and again, so that is no loop.
+
+    The tool keeps the function's name, docstring and parameter types. Annotations are optional. The manual's reference
+    has the common rules, and the rest follow here.
+
+    Options:
+        - `relax` is for `ReadOnly` tools only. It runs the function once more for each filter.
+        - After a `timeout`, whatever an async function returns is ignored. If it resists cancellation, the call waits
+          for it. `anyio.to_thread.run_sync` resists unless it has `abandon_on_cancel=True`.
+        - The fields of a `view` are also looked for inside an envelope, such as `{"items": [...]}`. If the envelope
+          says that there is more, the result is `partial` and its note gives the cursor.
+
+    Arguments:
+        - An unknown argument is accepted if the function takes `**kwargs`. With `**kwargs: Unpack[SomeTypedDict]`,
+          those arguments are checked too.
+        - An unknown field inside a model, a dataclass or a `TypedDict` is refused. A model keeps its own behaviour if
+          it sets `extra=`, or has a validator that runs before its fields.
+        - A name that a `From` or `Pinned` guard knows in another Unicode form, such as a file name from macOS, is
+          changed to the form that its source has.
+        - Arguments are refused if they have over 4,000,000 characters, 500,000 values, 100,000 objects or 100 levels.
+          Within those limits a call fits in 1 GB of memory, but a write near them takes tens of seconds.
+        - An annotation that cannot be resolved counts as missing. If it holds a guard, it raises instead.
+        - The schema that a model is shown has no `$ref`, unless a type contains itself or writing the references out
+          would take over 500 copies.
+
+    Threads and event loops:
+        - Under `run.acall`, sync functions and hooks run in a thread.
+        - Under `run.call` and `run.resume`, async ones run on an event loop that toolsdk keeps for that thread. An
+          async client belongs to one loop, so use the async methods if your program has a loop of its own.
+        - If a plain decorator sits between `@tool` and an async function, await the tool inside an event loop, and call
+          it plainly outside one.
+
+    Type checkers:
+        For mypy and pyright a call gives `Result[T]`, whether the function returns `T`, `T | None` or
+        `Found[T] | Empty`. A write keeps `None` in its `T`. Use one payload type across the variants, and `object`
+        rather than a bare `Any`.
+
+    Returned failures:
+        - Signs of failure are looked for after removing what only carries the answer: JSON text, MCP's envelope, or a
+          lone `result` or `output` field.
+        - An `Error` that is read from a return quotes the value. An `Empty` quotes whatever else its envelope said.
+        - In a read, an error of several lines, or a false `success` beside data, gives `LowConfidence` with the value
+          as its `guess`. A line of a log ("ERROR: ...") and a bare `{"ok": false}` are `Found`.
+        - A list is `partial` if some items are exceptions, or failure reports with an `error`. A list of over 10 items
+          is checked only if it has one item for each item of an argument.
+        - `None` is `Found` from a tool annotated `-> None`, and from a tool with no `effect` whose source never returns
+          a value.
+        - In a write, a sign counts even beside data. So do `"sent": false` and `"status": "declined"` with only a
+          reason, and text such as "Payment failed".
+        - A write that was asked to set `status="failed"` may return that status. One that sets it unasked, such as
+          `mark_failed(job)`, must return `Found(job)`.
+
+    Exceptions:
+        An exception wraps another through `raise ... from`, a `raise` in an `except` block, or tenacity's `RetryError`.
+        The error then has both messages. A failed command's message has the end of its output.
+
+    What the model reads of an object, which is also where signs of failure are looked for:
+        - A pydantic model, a dataclass, a data frame or a database row: its fields. If a join has two columns named
+          `id`, the second is `id'`.
+        - An object of Stripe, Slack, PyGithub, Elasticsearch or protobuf, or anything with `to_dict()`: the data that
+          it has loaded.
+        - An SQLAlchemy row: its columns, and the relations that are loaded.
+        - A finished process: `returncode`, `stderr` and `stdout`, but not its command line.
+        - A cursor after an insert, update or delete: `rowcount`, and `lastrowid` if there is one.
+        - LangGraph's `Command`, a `ToolMessage` or Pydantic AI's `ToolReturn`: only the part that is meant for a model.
+          The framework's adapter passes the rest on.
+        - Any other object: its public attributes, five objects deep, or else its `str()`. Properties are not called.
+          Secret-looking attributes are masked, also in a replay and an undo.
+
+    Lazy values:
+        Reading an object sends no request and does not use it up. But if the value, or a field of a returned dict, is
+        work that the function has put off, toolsdk finishes it once, inside the call. The result is `partial` if there
+        was more, or if fetching failed midway.
+
+        - A generator, a cursor or another iterator, but not a file: up to 10,000 items are fetched, or 100,000 from a
+          write that has an undo. `Found.value` is a list of them.
+        - A lazy query or listing, as in SQLAlchemy, Django, Polars and DuckDB: up to 1,000 rows are fetched, or one
+          page of a PyGithub listing. `Found.value` is the query itself.
+        - An SQLAlchemy row that a commit has expired: its columns are fetched if its session is open. Otherwise only
+          its key is shown. `Found.value` is the row.
+
+    Replays and undos:
+        They get their value from the ledger. It has the annotated type if pydantic can rebuild that. Otherwise it is a
+        dict of the fields, on which `value.id` works as well as `value["id"]`, with no methods and no computed
+        properties. An object that the model reads as text, such as a path or a git commit, comes back as that text.
+
+    Images:
+        An image may be bytes, a Pillow image, a framework's image type or a content block, anywhere in the value. It is
+        rendered as a placeholder such as `<image/png, 30008 bytes, 5f3a9c1e>`, and so are sound and PDFs. The adapters
+        for MCP, Pydantic AI, LangChain, OpenAI Agents, Google ADK, OpenAI's Responses API and Anthropic also send up to
+        20 PNG, JPEG, GIF or WebP images of 3.75 MB each. They send none that a `view` has left out. Chat Completions
+        and Temporal get only the placeholder.
     """
     if fn is None:
         return lambda fn: tool(fn, **options)

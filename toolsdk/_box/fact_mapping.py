@@ -15,7 +15,10 @@ from toolsdk._ledger.transaction import Tx
 
 @final
 class Facts(MutableMapping[str, Any]):
-    """A mapping of JSON values that lives in the ledger. A value is a copy: assign it again after changing it."""
+    """A mapping of JSON values that lives in the ledger. A value is a copy: assign it again after changing it.
+
+    Each access reads the ledger, so async code should use `acopy()` and `aupdate()`.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session

@@ -42,7 +42,21 @@ class Inbox:
         return drive(self._do(partial(_get, id), "read"))
 
     def approve(self, id: str, *, by: str, args: Mapping[str, Any] | None = None) -> None:
-        """Let the call run once, with `args` changed: when it is made again, or on a `resume()`."""
+        """Let the call run once, with `args` changed: when it is made again, or on a `resume()`.
+
+        The call runs as the approver saw it, even if your code changes an argument meanwhile. If its preview is
+        partial, the request says so. A request becomes `void` when any run makes the write with its key. A newer call
+        in the same run, with the same key and other arguments, voids an approval that has not been used.
+
+        After an edit, the model's original call stands for the changed one in that run. The changed call is validated,
+        guarded, ruled on and previewed when it is next made or resumed. In these cases a new item replaces the old one,
+        and its `reason` says why:
+
+        - The changed call is invalid or refused. The new item shows the original call, and has nobody's yes.
+        - Its preview differs, or a rule asks for more people. The new item shows the changed call, and has nobody's
+          yes.
+        - It needed several people. The new item shows the changed call, and has only its editor's yes.
+        """
         drive(self._do(partial(_approve, id, by, args)))
 
     def deny(self, id: str, *, by: str, reason: str | None = None) -> None:
@@ -54,11 +68,26 @@ class Inbox:
         drive(self._do(partial(_revoke, id, by)))
 
     def resolve(self, id: str, *, happened: bool, value: Any = None, by: str) -> None:
-        """Say whether an unknown effect, or undo, happened. `value` becomes the effect's result."""
+        """Say whether an unknown effect, or undo, happened. `value` becomes the effect's result.
+
+        Give `value` if any code reads that result. `happened=False` raises while the tool's function is still running,
+        and until `settle` has passed. After a crash, `settle` counts from the end of the lease.
+        """
         drive(self._do(partial(_resolve, id, happened, value, by)))
 
     def answer(self, id: str, text: str, *, by: str) -> None:
-        """Answer a question, with one of its `options` or in other words. The model reads it with its next result."""
+        """Answer a question, with one of its `options` or in other words. The model reads it with its next result.
+
+        Letter case and a full stop do not matter. "Stop it", "abort", "cancel" and "do not continue" all mean "stop".
+        So does "no", except that to a question about the budget it means "keep the budget".
+
+        After "stop", the run's other questions about failures, stops and the budget close. No other answer or approval
+        lifts the stop: only `run.progress()` does. An MCP client need not say when the user speaks. If it does not, a
+        minute with no refused call ends the stop.
+
+        After "raise the budget", the model is told to make its call again. Only this run's budget grows. A bare "yes"
+        is refused, and so is an amount that is unclear or too small. The question then still waits.
+        """
         drive(self._do(partial(_answer, id, text, by)))
 
     async def apending(

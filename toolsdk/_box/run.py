@@ -84,7 +84,11 @@ class Run:
         drive(in_run(self._session, partial(self._progress, message_id)))
 
     def resume(self) -> list[Result[Any]]:
-        """Run the calls that have been approved, from their stored arguments, and list their results."""
+        """Run the calls that have been approved, from their stored arguments, and list their results.
+
+        Each is validated, guarded, ruled on and previewed again. If one meets a passing fault and did nothing, its
+        approval stands, and the next resume tries again.
+        """
         return drive(self._resume())
 
     def catch_up(self) -> str | None:
@@ -92,7 +96,22 @@ class Run:
         return drive(self._catch_up())
 
     def rollback(self, *, keep: Collection[EffectInfo] = ()) -> Rollback:
-        """Undo this run's writes, newest first, except those in `keep`. It goes on past any that it cannot undo."""
+        """Undo this run's writes, newest first, except those in `keep`. It goes on past any that it cannot undo.
+
+        It voids the run's open approvals, and a write that is waiting between attempts is not tried again. While
+        another undo of the run is running, it waits for up to `Policy.max_wait`.
+
+        A write is in `failed` if:
+            - its undo failed or returned False, in which case a later rollback tries again;
+            - its undo's outcome is unknown, in which case an inbox item asks about it;
+            - its result was not stored whole. An undo never gets a part of a result, so a write that streams over
+              100,000 items, or returns over 3,000,000 values, cannot be undone.
+
+        A write is in `remaining` if it has no undo, its outcome is unknown, its run was pruned, or it was replayed to
+        another run, which relies on it.
+
+        An undo is recorded before it starts, and its return is read, just as a write's is. It has its own `Call.key`.
+        """
         return drive(roll_back(self._session, {effect.key for effect in keep}))
 
     def receipt(self) -> Receipt:
@@ -116,7 +135,11 @@ class Run:
         drive(in_run(self._session, partial(self._tick, item)))
 
     def last(self, name: str, arguments: Arguments = None) -> Result[Any] | None:
-        """The tool's latest result in this run, for these `arguments` if they are given, or None."""
+        """The tool's latest result in this run, for these `arguments` if they are given, or None.
+
+        The arguments are compared after validation, with their defaults and injected values filled in. Invalid ones
+        raise `UsageError`. In an async guard, use `await call.run.alast(...)`.
+        """
         return drive(self._last(name, arguments))
 
     def available(self) -> list[str]:

@@ -53,6 +53,43 @@ class Toolbox:
 
     `ledger` is a SQLite path, ":memory:" or a postgresql:// URL. The default is $TOOLSDK_LEDGER, or else
     .toolsdk/ledger.db in the project's folder. `clock` is for tests.
+
+    The default ledger:
+        - The search starts at the script that was run, or else at the code of yours that a server or a worker has
+          called. For a test file and for the `toolsdk` command, it starts at the working directory.
+        - The project is the nearest folder from there up that has .git, .hg, pyproject.toml, setup.py or
+          requirements.txt. If there is none, it is the starting folder. The folder .toolsdk ignores itself in git.
+        - A ledger that exists is preferred to a new one. It may be in the working directory, in a folder above, or up
+          to three folders inside the project. If there are two, and neither is plainly this program's, `LedgerError` is
+          raised.
+
+    PostgreSQL:
+        Leases go by the database's clock. Each process pools up to 8 connections.
+
+    Outages:
+        A call gives `unavailable` with the cause, and does not run, if the ledger fails, stays locked for 10 seconds,
+        or is a server that gives no answer for 15. The same goes for a ledger that was deleted, even if another process
+        has made a new one in its place.
+
+        If recording fails after a write has happened, the caller still gets its result. The process records it as soon
+        as the ledger is back, and tries a last time on `close()` and at exit. If there is no room for the result, it is
+        left out: the write counts as done, and a replay gives `conflict`.
+
+        `close()` may be called from a signal handler, and a handler may raise at any point of a call.
+
+    The ledger's tables, with what each row is:
+        - toolsdk_format: the format's version and the ledger's own id. There is only one row.
+        - toolsdk_runs: a run, with its tenant, its counters, and what its model has not been told.
+        - toolsdk_events: an event of the trace. Rows are only appended.
+        - toolsdk_effects: a write, with its state, lease, arguments and result.
+        - toolsdk_outputs: a tool's latest result for one set of arguments, or a piece of a result that was cut. Secrets
+          are masked.
+        - toolsdk_allowances: a limit's total for one customer, who appears as a digest.
+        - toolsdk_uses: one call's share of such a total.
+        - toolsdk_inbox: an approval, outcome or question, with its answer and the notices that are still to be sent.
+        - toolsdk_halts: a halt, with who released it.
+        - toolsdk_memos: something that a run remembers, such as facts, values for guards, verdicts, call ids and its
+          latest calls.
     """
 
     def __init__(
@@ -116,6 +153,11 @@ class Toolbox:
         """Open a run, or go on with one that any process began. `facts` are added to those that it has.
 
         A run keeps its `tenant` for good, and opening it for another raises `UsageError`.
+
+        On an event loop, `facts` are stored by `async with`, or else when the toolbox next uses that run.
+
+        With `dry_run`, reads and previews run. A write gives `denied` with its preview in the message, and that denial
+        does not count against a later call.
         """
         require_id("A run's id", id)
         require_filters(None, tenant=tenant)
@@ -135,16 +177,42 @@ class Toolbox:
     def resume(self, *, context: Context | None = None) -> list[Result[Any]]:
         """In all runs: run approved calls, settle unknown outcomes where the tool can, and send notices that are due.
 
-        It lists the results. `context(run)` gives a run's injected values. Any number of processes may call it at once.
+        It lists the results. Call it every second or so, from any number of processes. Injected secrets and objects are
+        never stored, so `context(run)` gives them again. Calls of tools that this toolbox lacks are left alone.
+
+        An unknown outcome is settled by `verify` or `idempotent`. If the write turns out not to have happened, a person
+        is asked to approve it again, even if a rule allowed it the first time. Anything that has failed five times over
+        a minute is tried less and less often, down to once in ten minutes.
+
+        The model hears of results, denials, lapses, settled outcomes and answers through `run.catch_up()`, which also
+        runs that run's approved calls. If nobody takes that text, it goes with the model's next tool result. Each thing
+        is told once, and if over 20 pile up, the oldest give way to a line that says so. A model that makes the same
+        call again is given its result, and nothing runs twice. While another process is resuming a call, both
+        `catch_up()` and that second call wait for its result, for up to `Policy.max_wait`.
+
+        A notice is a call of `Policy.notify`, which may be async. Its item's `status` is one of these:
+
+        - `waiting`: a person is needed. A call that the `approve` hook answers at once never waits.
+        - `approved`, `denied`, `resolved`, `answered`: a person has answered. Revoking sends `denied` after `approved`.
+        - `lapsed`: nobody answered within `Policy.request_ttl`.
+        - `replaced`, `void`, `closed`: another item has taken its place, or no answer is needed any more.
+
+        Notices are sent one at a time on a thread of their own, which this method and `close()` wait for. If `notify`
+        raised, or the answer came from another process, this method sends the notice. A notice may come twice if a
+        process dies while sending it, or takes over five minutes.
         """
         return drive(self._resume(context))
 
     def halt(self, *, by: str, reason: str = "", tool: str | None = None) -> None:
-        """Stop every new write, or one tool's, in all processes. Reads and undos go on, and no approval is spent."""
+        """Stop every new write, or one tool's, in all processes. Reads and undos go on, and no approval is spent.
+
+        Writes give `stopped`, and so do tools with no declared effect, since they may write. Replays go on. A write
+        that has started finishes, and is not retried.
+        """
         drive(self._halt(by, reason, tool))
 
     def release(self, *, by: str, tool: str | None = None) -> None:
-        """End the halt of all writes, or the one of this tool."""
+        """End the halt of all writes, or the one of this tool. Each halt needs its own release."""
         drive(oversight.release(self._ledger, by, tool))
 
     def effects(
@@ -156,11 +224,20 @@ class Toolbox:
         limit: int | None = None,
         after: str | None = None,
     ) -> list[EffectInfo]:
-        """The audit: the writes of all runs, oldest first. `after` is the id of the last one of a page."""
+        """The audit: the writes of all runs, oldest first, with secrets masked.
+
+        `since` is a date, a datetime or seconds since 1970. For the next page, `after` is the id of the last write.
+        After a prune, a write with a `key` is still whole. Others lose their arguments, or go if they do not stand.
+        """
         return drive(oversight.audit(self._ledger, tenant, tool, since, limit, after))
 
     def forget(self, *, tenant: str | None = None, run: str | None = None) -> list[str]:
-        """Erase the arguments, results, traces and inbox items of a tenant's runs, or of one, and give their ids."""
+        """Erase the arguments, results, traces, facts and inbox items of a tenant's runs, or of one. Give their ids.
+
+        It cannot be undone. It refuses while one of those writes is running or has an unknown outcome. The digests of
+        writes and of denied calls stay, so that nothing runs again. So do the run's id and tenant, and each write's
+        tool, time, state, rule and approvers.
+        """
         return drive(oversight.forget(self._ledger, tenant, run))
 
     def close(self) -> None:

@@ -32,6 +32,9 @@ def refusals(error: Exception) -> Error | None:
     By choosing it you vouch that the body makes one request or statement, and that its client does not repeat it.
     A 4xx other than 408, 409 and 499, a broken constraint, a refused recipient and a connection that never opened are
     refusals. After a timeout, a lost connection or any other exception, the outcome is still unknown.
+
+    It is also unknown if the refusal follows a redirect, a retry that the exception shows, or a request that
+    toolsdk's HTTP client saw succeed. An exception that wraps a refusal counts only if it was raised with `from`.
     """
     for link in with_causes(error):
         if not isinstance(link, Exception) or isinstance(link, ExceptionGroup) or _had_earlier_request(link):

@@ -37,6 +37,12 @@ class Rule:
 
     To allow, `when` must give `True` itself. With `tools`, it applies to the tools of those names only.
     A rule that asks is met once as many different people as `approvals` have said yes.
+
+    A check may return its reason for refusing, which is why only `True` allows. Any true value asks or denies.
+    The deny rules are checked again after the approval hook.
+
+    Where several people must approve, a hook's bare `True` does not count. Names that differ only in letter case or
+    spacing are one person.
     """
 
     name: str
@@ -62,6 +68,15 @@ class Limit:
 
     `by(call)` names whose allowance a call uses, such as a customer's. Past the limit, `then` deny the call or ask a
     person about it. What has been used is stored under `name`.
+
+    - If you change `per`, the new value applies to new calls only.
+    - `by` may also give a tenant (`call.run.tenant`) or a calendar day. `7` and `"7"` are one allowance, and so are
+      "acme" and "ACME". Prefer a value that the model cannot choose. If `by` raises, the call is denied.
+    - With `then="ask"`, a call past the limit waits for approval whatever the rules allow. The yes covers that one
+      call, which still counts. An approval from before the limit was reached is asked for again.
+    - A refusal has `retry_after`, unless the call is larger than the whole limit.
+    - An approved call that is refused keeps its approval, and a resume runs it once there is room.
+    - A read that fails is freed, so `calls` does not count failures. A replay uses nothing.
     """
 
     name: str
@@ -100,6 +115,9 @@ class Decision:
     """An approval hook's answer. `by` names who decided; a repeat is approved only with a name.
 
     `args` approves the call with those arguments changed.
+
+    A person's answer to a framework's pause counts as one from the inbox, but a yes to a repeat still needs a name.
+    An adapter checks an answer with `counts(needs_name=item.repeat or item.approvals > 1)`.
     """
 
     approved: bool
@@ -130,7 +148,44 @@ def backoff(state: Any) -> float:
 
 @final
 class Policy(BaseModel, frozen=True):
-    """How a toolbox retries, approves, limits and reports. Times are in seconds."""
+    """How a toolbox retries, approves, limits and reports. Times are in seconds.
+
+    The manual's reference lists the fields. These are the finer rules of what they count.
+
+    Recovery (`call_attempts`, `step_retries`, `replans`):
+        - A returned result never has the tier `retry_call`, since those retries are over by then. They go through
+          tenacity, and honour `retry_after`.
+        - A call that was given a file or an iterator is not retried, since the first attempt has used it up.
+        - A missing file or record and a command's non-zero exit stay at `retry_step`, unless your own code gives the
+          `Error`. Many of them in a row earn a nudge.
+        - An answer from the tool or from a person resets that tool's count. A successful write or `run.progress()`
+          resets all counts, and so does a tool with no `effect` that succeeds at something new.
+        - The calls of one reply from a model count as one try, here and for loops.
+        - Outside a run nothing is counted or stored, and the default policy applies.
+
+    Questions (`ask`):
+        There is one question for each cause. `ask` hears of it once, and it closes itself when its cause is gone.
+
+    Loops (`max_repeats`, `max_stall`):
+        - A failing command's output can be a new answer.
+        - A wait is 5 seconds or more between two calls, or a call of a tool with the word "sleep" or "wait" in its
+          name, such as `wait_for_job`. A repeat after a wait may be a poll, so it is only nudged.
+        - Durations, time stamps, request and trace ids, pids and rate-limit counters are noise, both in text and in
+          fields such as `duration_ms`. To hide noise of your own, give the tool a `view`.
+        - A result that differs only in some other id, or in a few numbers among many words, can be nudged but does not
+          stop the run.
+        - The same words in another order are the same question, except in a write.
+        - A tool with no `effect` may have changed something when it succeeds with new arguments, so the next repeat can
+          only be nudged.
+        - A sub-agent is anything that uses `run.call` inside a tool that is `ReadOnly` or has no `effect`. It is
+          compared with its own calls only, and its loop stops the whole run. A tool that your code calls directly
+          inside another is not counted.
+        - `polls=True` suits a key press, a batch that deletes 1,000 rows each time, or a queue whose items differ only
+          in `request_id`.
+        - A changed fact, a ticked checklist item, a review, an undo and a person's answer all start the count afresh.
+        - A call that waits for approval is not counted, nor is one that a framework delivers twice. A second delivery
+          replays even in a stopped run.
+    """
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
 

@@ -117,7 +117,53 @@ class DryRunnable(Write):
 @final
 @dataclass(frozen=True)
 class Irreversible(Write):
-    """A write that cannot be previewed or taken back. It needs approval by default."""
+    """A write that cannot be previewed or taken back. It needs approval by default.
+
+    These details hold for `Reversible` and `DryRunnable` too.
+
+    The `key` option:
+        - `1001` and `"1001"` are one key. None, "" and the text "null", "None" or "undefined" are no key.
+        - If ids are unique only within a tenant, give the run a tenant, or put the injected tenant in the key.
+        - A caller with the same key and a different injected secret gets `conflict`.
+
+    Which calls are the same:
+        - `100` equals `100.00`.
+        - A deploy may add an argument with a default, or change the default of one that both calls left out.
+        - An argument that is a live object cannot be compared, and raises `UsageError`.
+        - The methods of two instances need different names: `tool(account.pay, name="pay_savings")`.
+        - If an argument in `ignore` is reworded while its approval is open, the call runs with the words that the
+          approver was shown.
+        - Models reuse call ids, so an id alone never identifies a write. An identical call with the same `call_id`
+          replays unless `run.progress()` or another write under that id has come since, or the write is known not to
+          have happened.
+        - The outcomes that a model has not heard come from `resume()`, `resolve`, a late finish or a denial in the
+          inbox.
+        - While the first call runs, an identical one waits for as long as its retries last. If a resume is running the
+          first, it waits up to `Policy.max_wait` before those.
+        - A later identical call is asked about, and not replayed, because "book, cancel, book" may be meant.
+
+    `Call.key`:
+        It stays the same over retries, restarts and re-issued calls. It is new for a repeat, after an undo, and after a
+        final refusal under `errors=refusals`.
+
+    Unknown outcomes:
+        An `idempotent` write is not sent again after a rollback, or against a deny rule. The log and the trace say
+        which option would have settled an unknown outcome.
+
+        While a dry-runnable or irreversible tool has an unknown outcome in a run, its other unkeyed calls need approval
+        as repeats, so that a reworded call does not charge again. While another process is running such a write, they
+        give `in_progress`.
+
+        "It did not happen" is not believed from `verify` while the function may still be running. `settle` counts from
+        when it ended:
+
+        - If it was abandoned at its `timeout`, it ends when its thread does.
+        - If it failed and left a task or a `to_thread` call running, it ends when those do. Until then, "it did not
+          happen" needs a person.
+        - If its process died on the same host, and in the same container, as the next caller, it ends when that caller
+          finds it gone. The call then waits out `settle` itself, if that is at most `Policy.max_wait`.
+        - If its process is silent, stopped or on another host, it never counts as ended, so a person is needed.
+    """
 
     label: ClassVar[str] = "irreversible"
     preview: ClassVar[None] = None

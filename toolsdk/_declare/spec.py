@@ -37,6 +37,10 @@ class Scored:
     """Where a value's score is: a field, or a function of the value. Two best within `margin` are a tie.
 
     A score must be `at_least` so high, 0.6 by default. For a distance, where lower is better, give `at_most`.
+
+    The score is read from the value, or from each of its items, and weak items are dropped. If none is left, or there
+    is a tie, the result is `LowConfidence`. A missing or NaN score never passes. The threshold may be on any scale,
+    such as BM25's.
     """
 
     score: str | Callable[[Any], object]

@@ -17,7 +17,10 @@ _LATEST = 20  # These are kept beside the first success, for when later ones are
 @final
 @dataclass(frozen=True)
 class After(Requirement):
-    """`tool` must have given `Found` in this run, for the `same` arguments if named, and not have been undone."""
+    """`tool` must have given `Found` in this run, for the `same` arguments if named, and not have been undone.
+
+    Only results that came while the guard was declared count.
+    """
 
     tool: str
     same: str | tuple[str, ...] = ()

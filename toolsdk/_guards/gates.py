@@ -35,7 +35,10 @@ class Verdict:
 @final
 @dataclass(frozen=True)
 class Gate:
-    """A review of an artifact by `auditor(artifact, criteria)`, allowing `revisions` rounds of changes."""
+    """A review of an artifact by `auditor(artifact, criteria)`, allowing `revisions` rounds of changes.
+
+    A verdict is stored for one artifact, one set of criteria and one `version`. Change any of them to get a new review.
+    """
 
     name: str
     criteria: Any

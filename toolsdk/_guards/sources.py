@@ -24,7 +24,16 @@ _MOST_WRITTEN = 200
 @final
 @dataclass(frozen=True)
 class From(ValueGuard):
-    """In `Annotated[...]`: the value must be one that `tool` gave under `key` in this run. No key: anywhere."""
+    """In `Annotated[...]`: the value must be one that `tool` gave under `key` in this run. No key: anywhere.
+
+    The value must match byte for byte. It may be at any depth of the result, and inside JSON text. With no `key`, any
+    value or mapping key counts. Only results that came while the guard was declared count.
+
+    Several `From`s on one parameter are alternatives. They also work in lists, nested models and `**kwargs`.
+
+    When two results match equally well, the model may not pick one by itself. Once a person has spoken, it may use
+    either.
+    """
 
     tool: str
     key: str | None = None

@@ -64,7 +64,10 @@ class Exchange:
             self._write.return_number(self._route, self._number, self._last)
 
     def answered(self, response: Any) -> None:
-        """A response came. It is read by `classify`, later and only if that is needed."""
+        """A response came. It is read by `classify`, later and only if that is needed.
+
+        It must be a response of httpx, httpx2 or requests. For any other library, build an `httpx.Response`.
+        """
         self._report(response, None, True)
 
     def failed(self, error: BaseException, *, sent: bool = True) -> None:

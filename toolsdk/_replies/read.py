@@ -25,7 +25,63 @@ def classify(response: Any, *, reading: bool | None = None) -> AnyResult:
     """Read a response of httpx, httpx2 or requests by its status, headers and body. It never raises.
 
     `reading` says whether the request was a read; by default its method decides.
-    A streamed body that the caller has not read is left alone.
+    No rows in reply to a POST is `Empty`, but with `reading=False` a bare `{}`, `[]` or `"data": null` is `Found`.
+    A streamed body that the caller has not read is left alone, and the result says so.
+
+    What a result holds:
+        - `Found.value` is the whole body: decoded JSON or JSON Lines, or else text (XML too), or else bytes. The
+          content decides which, since content types are often wrong. A declared charset is believed.
+        - `maybe_applied` is false for a read and for a refusal. A refusal is a 4xx other than 408, 409 and 499, with no
+          redirect before it.
+        - `retry_after` is the longest wait that `Retry-After`, the body or a rate-limit reset header asks for. A date
+          counts from the reply's own `Date`. A negative or unreadable value gives None.
+
+    An object with an `id`, a `name` or a creation time is a record, so what it says about a failure is data. So is a
+    failed state beside a `job_id` or the like. A gRPC status counts as the HTTP status that google/rpc/code.proto gives
+    it. Throttling is also recognised in a 200, a 400 or a 403.
+
+    The first rule that matches decides, and the trace shows its name:
+        - lost-method: a POST became a GET at a 301, or at a 302 to another spelling of its own address. `Error`.
+        - not-found: a 404 or 410 on a read, unless it tells of a wrong route. Inconclusive `Empty`.
+        - error-status: any other 4xx or 5xx. `Error`.
+        - redirect: a 3xx that was not followed. `Error`, except that a 304 is `Found`.
+        - failure-header: a header tells of a failed login, gRPC status or function error. `Error`.
+        - unreadable-body: cut-off JSON or XML is `invalid_output`. A body beyond the limits below, or an unread stream,
+          is `Found` with a note.
+        - web-page: a short sign-in, robot-check or error page. `Error`.
+        - no-body: a blank body is `Found` for a write, and otherwise an inconclusive `Empty`. A 204 to a read with a
+          query counts as no rows.
+        - error-text: a line that starts "Error:", or a bare complaint, is an `Error`. "No results found" is `Empty`.
+        - multi-status: a 207 is an `Error` if all of its parts failed, and `partial` if some did.
+        - event-stream: an `error` event, or a failure in the last event, is an `Error`. Other streams are `Found`. A
+          stream of one event is read like any body.
+        - report: the body holds nothing but a failure. `Error`.
+        - fhir: an `OperationOutcome` or a search bundle, which may give any result.
+        - batch: a list of outcomes is an `Error` if all failed, and `partial` if some did.
+        - failure-flag: `"ok": false` or `"isError": true`. `Error`.
+        - failure-status: `"status": "error"` or `REQUEST_DENIED`. `Error`.
+        - error-field: `error`, `errors` or `Fault`, as in GraphQL, JSON-RPC, JSON:API, OData and SOAP. It is an
+          `Error`, or `partial` beside data, or `Empty` if it says that no records match.
+        - failure-code: a failure code, a message that only complains, or a problem document. `Error`.
+        - accepted: a 202, or no rows in reply to a write, is `Found`. A pending search is an inconclusive `Empty`.
+        - These find that the reply is incomplete, which makes data `partial` and no rows inconclusive:
+            - cut-short, still-running, part-failed: `timed_out`, `partialResults`, `"status": "Running"`, or failed
+              shards.
+            - next-link, content-range: the `Link` and `Content-Range` headers, or a 206.
+            - more-flag, next-cursor: `has_more` or `nextPageToken`, also as headers.
+            - total-beyond-rows, later-pages: a total or a page count beyond this page.
+            - warning, doubt: no rows beside a warning, or beside a value that no rule explains.
+        - no-rows: an empty listing, or a status such as `ZERO_RESULTS`. Conclusive `Empty`.
+        - data: anything else. `Found`.
+
+    Limits:
+        - A body over 10 MB or too deep for Python's parser, or XML that declares entities, is not parsed or checked for
+          errors.
+        - The rules know English names and wording. Use `add_reply_rule` for a convention that they miss.
+        - An empty list among several values that no rule knows is `Found`, since those may be the answer. So is a reply
+          that leaves out its list and gives no count, and a CSV with only a header.
+        - A failure beside an `id` is taken for a record.
+        - A service that hides rows without a sign cannot be told from one that has none.
     """
     from toolsdk._replies import decode
 
@@ -50,6 +106,9 @@ def sniff(raw: Any) -> AnyResult | None:
 
     What may be a failure counts as one. Plain data gives None, and so stays as the tool returned it.
     It vouches for nothing: a write that reports a failure may still have happened.
+
+    An envelope with `"has_more": true` is `partial`, and one with no rows is conclusive even without `empty=`. A bare
+    "[]", "{}" or "null" is conclusive only if the tool has `empty=`.
     """
     if not isinstance(raw, str | bytes | bytearray | dict | list):
         return None

@@ -16,7 +16,10 @@ Form = Literal["json", "xml", "html", "text", "events", "binary", "blank", "brok
 
 @dataclass(kw_only=True)
 class Reply:
-    """A parsed reply. For a bare body, as `sniff` gets it, `status` is None and there is no URL and no header."""
+    """A parsed reply. For a bare body, as `sniff` gets it, `status` is None and there is no URL and no header.
+
+    A rule reads its `body`, `status`, `headers`, `method`, `url`, `reading` and `scope`.
+    """
 
     body: Any
     """Decoded JSON, or else text, or else bytes. None if the body is blank or is a stream that nobody has read."""
