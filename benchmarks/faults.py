@@ -5,6 +5,9 @@
 A bank in another process counts. Lost replies: of 200 orders, every fifth is charged and its first reply dropped.
 Kills: 10 times, SIGKILL strikes just after the charge, and a new process takes the order up again.
 Every library keeps its state in SQLite, and its waits are shortened. LangChain's model is scripted.
+
+Each is set up as its docs advise. The retries are tenacity's own, LangChain's `ToolRetryMiddleware`, a LangGraph task
+with a `RetryPolicy`, and a DBOS step with retries. These promise at least once, and advise an idempotency key.
 """
 
 import contextlib

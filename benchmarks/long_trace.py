@@ -3,7 +3,7 @@
     python -m benchmarks.long_trace [--events 100000] [--ledger postgresql://...]
 
 Each run is made by real calls: reads, approved writes, and a fault in every hundred calls.
-A run a tenth as long is measured too, to show whether memory grows with length.
+A run a tenth as long is measured too, to show whether memory grows with length. The times include start-up.
 """
 
 import argparse

@@ -1,6 +1,12 @@
 """What toolsdk adds to a call, as ratios to baselines that are measured in turn in the same process.
 
 python -m benchmarks.overhead
+
+Each pair is timed 25 times, and the median ratio is given. The import is timed with its bytecode cached.
+
+The writes' baseline is two raw SQLite commits (WAL, synchronous FULL). An allowed write waits for the disk once, where
+the baseline waits twice. But it also stores an effect, three trace events and the run's counters. On a disk that syncs
+in about 0.15 ms, that work alone is over twice the baseline. The slower the disk, the lower the ratio.
 """
 
 import asyncio

@@ -1,10 +1,13 @@
 """What the inbox, the audit and an idle `box.resume()` cost with 100,000 runs in the ledger, against 1,000.
 
-python -m benchmarks.people [RUNS]
+    python -m benchmarks.people [RUNS]
 
 Each run asks for one refund. Of every ten, one still waits, one has an unknown outcome that only a person can settle,
 one was denied and seven were paid. So what waits grows with the ledger. The first 1,000 are real calls, and the rest
 are copies of their rows under other ids, which is much quicker.
+
+Each operation is timed on the two ledgers in turn, 101 times, and the medians are given. The inbox is filtered by a
+tenant and a kind, and the audit by a tenant. The unfiltered audit is read from its middle.
 """
 
 import logging

@@ -1,6 +1,10 @@
 """What `toolsdk proxy` adds to a read, against the same call made straight to a trivial server over stdio.
 
 python -m benchmarks.proxy
+
+The MCP SDK's client calls an async tool each way in turn, 100 times, and the median ratio is given. The proxy has a
+SQLite ledger. The read finds something, so the host has its answer before the call is traced. An empty result or a
+failure would wait for the trace.
 """
 
 import asyncio

@@ -4,6 +4,12 @@
 
 First, each kind of result at 1 MB and at 10 MB: time that is linear in the size gives a ratio near 10.
 Then, with the path of another checkout, ordinary reads here as a ratio to the same reads there.
+
+Each timing is one read in a run, with its ledger entry and its rendering. The comparison uses seven ordinary values,
+such as a record, a sentence and a page, in and outside a run, and takes the fastest of 600 batches.
+
+In an async call, the event loop waits only while the value is classified and copied, and while one long text is
+searched for secrets.
 """
 
 import gc

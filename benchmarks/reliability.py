@@ -2,8 +2,30 @@
 
     python -m benchmarks.reliability [--episodes 4000] [--seed 0] [--workers N] [--plot docs/reliability.png]
 
-docs/reliability.md states the assumptions. Nothing here retries: a cell declares an effect and a policy, and calls
-`execute` once. The exit status is 1 if a cell is further from its prediction than sampling error explains.
+Nothing here retries: a cell declares an effect and a policy, and calls `execute` once. The exit status is 1 if a cell
+fails an exact binomial test against its prediction. The episodes are seeded, so the figures do not depend on the
+hardware. They take about a quarter of an hour of CPU.
+
+The world's state is a number modulo 211, and four tools add 1, 3, 7 and 11. The goal is n steps away, and a scripted
+planner takes a shortest path from the last state that a tool reported. Each attempt fails with probability q,
+independently. An episode succeeds if `execute` says done and the world really is at the goal. In every cell a rule
+allows all calls, and loop detection is off.
+
+- An open loop ends at the first failure, so it succeeds with probability (1-q)^n.
+- A closed loop has 2n attempts, and the driver carries out the tiers of recovery.
+- An accident is a failure that does harm: it puts the state in a ditch, from which no tool leads out. When every
+  failure is an accident, a closed loop is no better than an open one.
+
+The remedies are measured at q = 10% and n = 16, with every failure doing harm. Each has its assumptions:
+
+- Undo, `Reversible(undo=)`: the undo always works, and reverses an accident too. The planner looks after each move, so
+  it sees an accident at once. Looks and undos do not count against the 2n attempts.
+- Preview, `DryRunnable(preview=)`: it sees its share of the accidents beforehand, and raises no false alarm. Catching
+  one costs an attempt. A second preview is no second chance.
+- Blind retry, `idempotent=True`, which is untrue of this world: the effect happened and its reply was lost, so sending
+  it again moves the state twice, and the goal is missed.
+- Verify, `verify=`: the service can always say whether a call's key was applied, and no request lands late
+  (`settle=0`).
 """
 
 from __future__ import annotations

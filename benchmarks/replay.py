@@ -6,6 +6,7 @@ PATH holds one run a line: {"run": name, "solved": bool, "events": [...]}. An ev
 spoke, or {"id", "tool", "arguments", "output"}. The reference set is GPT-4o as the airline agent of Sierra's tau-bench
 (github.com/sierra-research/tau-bench, MIT licence): trials 0 and 3 of historical_trajectories/gpt-4o-airline.json.
 
+The tools have guards, and their writes vouch that an error means that nothing was booked.
 Each tool answers with its recorded output. What should happen is worked out from the recording alone, with no help
 from toolsdk. The exit status is 1 if anything else happens, and 2 if the file cannot be used.
 """

@@ -1,6 +1,8 @@
 """How cost and memory go with the length of a run, a limit's uses and a page's offset, and writes with processes.
 
 python -m benchmarks.scale
+
+PostgreSQL shares the cores with its clients, so on two cores 8 processes only contend.
 """
 
 import gc

@@ -24,7 +24,12 @@ def inbox(
     where: Where = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what waits for a person, oldest first."""
+    """List what waits for a person, oldest first.
+
+    An item is shown whole, with its secrets masked. Whatever a model or a tool wrote stays plain text, so that it
+    cannot pose as another field. Line breaks, escape codes, direction overrides and invisible characters appear as
+    escapes, and a line that is too long for the terminal continues behind a `|`.
+    """
     with opened(where) as ledger:
         items = Inbox(ledger).pending(tenant=tenant) if item_id is None else [Inbox(ledger).get(item_id)]
     items = [item for item in items if run in (None, item.run_id)]

@@ -28,6 +28,11 @@ from toolsdk._trace.timeline import Entry, timeline
 
 app = typer.Typer(
     help="See what an agent's tools did, and answer what waits for a person.",
+    epilog="Only `proxy` creates a ledger. Desktop hosts start it in the root folder, and there its default is "
+    "~/.toolsdk/ledger.db.\n\n"
+    "A missing ledger, run or item, a file that is no ledger, or an item that has been answered gives one line on "
+    "stderr and exit code 1. A wrong option gives 2. Work on 10,000 events or more shows its progress on stderr. "
+    "NO_COLOR turns colour off.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -64,7 +69,12 @@ def trace(
     where: Where = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a run's calls, attempts, results, tiers and decisions, in order."""
+    """Show a run's calls, attempts, results, tiers and decisions, in order.
+
+    The --html page has no script and loads nothing, and follows the browser's light or dark setting. Whatever a model
+    or a tool wrote is shown as text. Its overview holds the first 200 steps and effects. Its timeline holds every
+    event, and is folded after the first 1,000.
+    """
     if page is not None and as_json:
         raise UsageError("Give either --html or --json.")
     with opened(where) as ledger:
@@ -84,7 +94,10 @@ def trace(
 
 @app.command()
 def explain(run_id: RunId, where: Where = None, as_json: AsJson = False) -> None:
-    """Say where a run went wrong, earliest first, with the evidence and a remedy."""
+    """Say where a run went wrong, earliest first, with the evidence and a remedy.
+
+    In Python, help(toolsdk.Finding) says what counts as a finding.
+    """
     with opened(where) as ledger:
         findings = explaining.explain(_events(ledger, run_id))
     if as_json:
@@ -109,7 +122,27 @@ def check(
     where: Annotated[str | None, Option("--ledger", hidden=True)] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Review a toolbox's declarations. The exit code is 1 if there is a problem."""
+    """Review a toolbox's declarations. The exit code is 1 if there is a problem.
+
+    It imports the toolbox, or calls a function with no arguments that makes one. The toolbox's ledger is not opened.
+    Each problem has one of these topics:
+
+    \b
+    effect       The tool declares no effect.
+    verify       A write has neither verify= nor idempotent=. A repeatable
+                 one needs neither.
+    empty        A read has no empty=. One that has classify=, or returns a
+                 number or a bool, needs none.
+    description  The tool has no description.
+    overlap      Two descriptions share three quarters of their words.
+    strict       OpenAI's or Anthropic's strict mode cannot take the schema.
+
+    Strict mode refuses an untyped value, a map with free keys, a tuple, recursion, `allOf`, `not` and `if`. It also
+    limits levels, properties, enum values, unions and optional parameters. What rewriting a schema can mend, such as an
+    optional parameter or a numeric bound, is not reported. Nor are limits that apply to a whole request.
+
+    `--ignore strict` drops a topic, and `--ignore search:empty` drops it for one tool. The option can be repeated.
+    """
     from toolsdk._cli import check as checking
 
     ignored, topics = set(ignore or ()), get_args(checking.Topic)

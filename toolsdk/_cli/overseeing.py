@@ -35,7 +35,10 @@ def halt(
     by: By = None,
     where: Where = None,
 ) -> None:
-    """Stop every new write, in all processes. Reads and undos go on, and no approval is spent."""
+    """Stop every new write, in all processes. Reads and undos go on, and no approval is spent.
+
+    Both this and `release` list the halts that stand.
+    """
     with opened(where) as ledger:
         drive(oversight.halt(ledger, who(by), reason, tool))
         _show_halts(ledger)
@@ -94,7 +97,23 @@ def prune(
     where: Where = None,
     as_json: AsJson = False,
 ) -> None:
-    """Forget the runs that have been idle for AGE. What waits stays, and what stops a write from running again."""
+    """Forget the runs that have been idle for AGE. What waits stays, and what stops a write from running again.
+
+    The units are s, m, h, d and w, and a bare number is days. A run is left alone if an approval or a question waits in
+    it, or a write is under way. The others lose their trace, facts and answers. These things stay:
+
+    \b
+    - A write with a key, and its result. It still replays, and is whole in
+      the audit.
+    - The digests of any other write. A redelivery gives `conflict`, and an
+      identical call is asked about as a repeat.
+    - A write whose outcome is unknown, with its inbox item, so that a person
+      can still settle it.
+    - The digests of a denied call, so that it still needs a named yes.
+    - The run's tenant, so that no other can take its id.
+
+    A pruned write is never rolled back, and still counts against its run's budget.
+    """
     seconds = _seconds(age)
     with opened(where) as ledger:
         run_ids = pruning.prune(ledger, seconds, dry_run=dry_run)

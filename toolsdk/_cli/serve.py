@@ -30,7 +30,14 @@ def serve(
     by: By = None,
     where: Where = None,
 ) -> None:
-    """Serve the web inbox on this machine only, and print a link to it."""
+    """Serve the web inbox on this machine only, and print a link to it.
+
+    Whoever has that link answers under your login name, or under --by. It needs the extra `web`, and listens only on
+    127.0.0.1. From another machine, forward the same port with `ssh -L`.
+
+    Given a toolbox, it calls box.resume() every second, so approved calls run at once. Without one, it opens an
+    existing ledger, and your own program must run them.
+    """
     try:
         from toolsdk_adapters._web import local
     except ModuleNotFoundError as error:

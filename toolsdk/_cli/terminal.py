@@ -103,8 +103,11 @@ _questions: weakref.WeakValueDictionary[str, _Question] = weakref.WeakValueDicti
 def approve_at_terminal(item: InboxItem) -> Decision | None:
     """An approval hook that asks on stderr and reads stdin: `Policy(approve=approve_at_terminal)`.
 
-    It asks about one call at a time, and its decision carries the login name. "later", an empty line or the end of
-    input gives None, which leaves the item in the inbox.
+    It asks about one call at a time. "y" or "yes" approves under the login name, which is enough for a repeat. "n" or
+    "no" denies, and may be followed by a reason. "l", "later", an empty line or the end of input leaves the item in the
+    inbox, and the call gives `approval_required`. After anything else it asks again.
+
+    Do not use it where stdin carries a protocol, as in an MCP server over stdio.
     """
     question = _questions.setdefault(item.id, _Question())
     with _terminal:

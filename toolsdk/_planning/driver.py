@@ -40,7 +40,35 @@ _CUT_SHORT = Recovery(tier="ask_human", advice="It may have taken effect, so do 
 def execute(run: Run, planner: Planner, goal: str, *, undo_abandoned: bool = False, max_steps: int = 50) -> Outcome:
     """Work toward a goal until it is done, has failed or must wait. The same run and goal go on where they were.
 
-    `undo_abandoned` rolls back a plan's own writes before the next plan is made. `max_steps` counts every attempt.
+    Another goal starts afresh. To look before deciding, execute one goal, read its results, and then execute the next.
+
+    `undo_abandoned` rolls back a plan's own writes, if they have an `undo`, before the next plan is made. The run's
+    other writes stay. Like any rollback, it voids the run's open approvals. `max_steps` counts every attempt for this
+    goal, over all plans and processes. Coming back to a step that waits is not counted.
+
+    What follows each result:
+
+    - After `Found`, it takes the next step. If the result warns that the call was a mere repeat, it plans again.
+    - After a conclusive `Empty`, it takes the next step, so a scan is no loop. If a later step needs the value, or the
+      tool is a write, it plans again.
+    - A passing fault is retried inside the call, where that is safe. The planner is not asked.
+    - At the tier `retry_step`, it asks `revise`, up to `Policy.step_retries` times for one step.
+    - At `replan`, it drops the rest of the plan and asks `plan`, up to `Policy.replans` times.
+    - At `ask_human`, it asks `Policy.ask` or waits for the inbox. The answer goes to `revise`, and both counts restart.
+    - After `approval_required`, `outcome_unknown`, `rate_limited` or `in_progress`, it waits, and later makes the same
+      call.
+
+    If the steps run out while the run's checklist has open items, it asks `plan` for more. That counts as a replan, and
+    undoes nothing. Your tools or your code tick the items with `run.done(item)`.
+
+    After a crash, a declared write that was under way is replayed or settled, and never sent again blindly. A read runs
+    again. If a tool with no `effect` was under way, a person is asked. An exception from the planner passes through,
+    and the next `execute` asks the same thing again. If two processes execute one goal at once, the slower gets
+    `waiting`. A dry run cannot execute a plan.
+
+    Plans are stored, so a step that holds a `SecretStr` or a live object raises `UsageError`. Use `Injected`. A step's
+    value that holds one can be passed on within the same `execute`, but after a wait a reference to it is refused. Once
+    a goal is done, or its planner has given up, secret-looking fields are erased from its stored steps and results.
     """
     return drive(_Driver(run, planner, goal, undo_abandoned, max_steps).go())
 
@@ -48,6 +76,7 @@ def execute(run: Run, planner: Planner, goal: str, *, undo_abandoned: bool = Fal
 async def aexecute(
     run: Run, planner: Planner, goal: str, *, undo_abandoned: bool = False, max_steps: int = 50
 ) -> Outcome:
+    """`execute`, on the running event loop."""
     return await adrive(_Driver(run, planner, goal, undo_abandoned, max_steps).go())
 
 

@@ -15,7 +15,10 @@ from toolsdk._results.variants import Result
 @final
 @dataclass(frozen=True)
 class Step:
-    """One call, with a mapping or JSON text. `ref` finds its value under `name`, by default the tool's."""
+    """One call, with a mapping or JSON text. `ref` finds its value under `name`, by default the tool's.
+
+    A revised step keeps the name of the step that it replaces.
+    """
 
     tool: str
     arguments: Mapping[str, Any] | str = field(default_factory=dict)
@@ -29,7 +32,10 @@ class Step:
 @final
 @dataclass(frozen=True)
 class Attempt:
-    """A step as it was planned, and its result. `undone` if it was a write that has been rolled back."""
+    """A step as it was planned, and its result. `undone` if it was a write that has been rolled back.
+
+    Show a model `result.render()`, which has the advice and respects the tool's `view`.
+    """
 
     step: Step
     result: Result[Any]
@@ -65,7 +71,15 @@ class Planner(Protocol):
 @final
 @dataclass(frozen=True)
 class Outcome:
-    """Where a goal stands. After `waiting`, execute the same goal again, from any process."""
+    """Where a goal stands. After `waiting`, execute the same goal again, from any process.
+
+    - `done`: every step has run, and `run.remaining()` is empty. Executing the goal again runs no step.
+    - `waiting`: it needs a person (see `inbox`) or time (see `retry_after`).
+    - `failed`: the planner gave no steps, `max_steps` is used up, or the plan's writes were rolled back from outside.
+      Executing the goal again goes on only with a higher `max_steps`, if that was the cause.
+
+    A failure undoes nothing by itself. `run.effects()` lists what stands, and `run.rollback()` undoes it.
+    """
 
     status: Literal["done", "waiting", "failed"]
     reason: str

@@ -14,7 +14,13 @@ _KEY = "$ref"
 
 
 def ref(step: str, *path: str | int) -> dict[str, list[str | int]]:
-    """Stands for an earlier step's value, or a part of it, in arguments: `ref("search", 0, "offer_id")`."""
+    """Stands for an earlier step's value, or a part of it, in arguments: `ref("search", 0, "offer_id")`.
+
+    `step` names the latest step of that name. The path holds keys, indexes and field names, and also reads into JSON
+    text. A reference can sit at any depth of the arguments. It is plain JSON, which a model can write too:
+    `{"$ref": ["search", 0, "offer_id"]}`. One that leads nowhere, or to a step that failed or was undone, gives
+    `invalid_arguments` and goes to the planner's `revise`.
+    """
     return {_KEY: [step, *path]}
 
 

@@ -25,7 +25,10 @@ def throwaway_toolbox(
 
 @final
 class ScriptedApprover:
-    """An `approve` hook that gives these answers in order. `asked` lists the items that it was shown."""
+    """An `approve` hook that gives these answers in order. `asked` lists the items that it was shown.
+
+    One request too many raises `UsageError`.
+    """
 
     def __init__(self, *answers: bool | Decision | None) -> None:
         for answer in answers:

@@ -24,7 +24,11 @@ FAULTS: tuple[Fault, ...] = get_args(Fault)
 
 @final
 class Crash(BaseException):
-    """Stands for the death of the process. Catch it and go on with the toolbox, as a restarted program would."""
+    """Stands for the death of the process. Catch it and go on with the toolbox, as a restarted program would.
+
+    It leaves the ledger as SIGKILL would: the write is still marked as running, and nothing more is recorded. Calls
+    give `in_progress` until `Policy.lease` has passed, and then the process counts as gone.
+    """
 
 
 def with_faults(tool: F, /, *faults: Fault | None) -> F:
@@ -32,6 +36,9 @@ def with_faults(tool: F, /, *faults: Fault | None) -> F:
 
     `fail_before` raises ConnectionError in place of the body, and `lose_reply` raises TimeoutError after it.
     `crash_before` and `crash_after` raise `Crash`. None lets the body work.
+
+    A retry uses up a fault too. After `fail_before`, toolsdk cannot tell that nothing was sent, so it does not know
+    whether a write happened.
     """
     for fault in faults:
         require(fault is None or fault in FAULTS, f"There is no fault {fault!r}. The faults are {', '.join(FAULTS)}.")

@@ -35,14 +35,21 @@ def check_at_most_once(
 ) -> dict[str, str]:
     """Call a write under each fault, again and again as an agent would. Raise AssertionError if it ever ran twice.
 
-    Returns how each fault ended: "found", or an error's code.
+    It also raises if a success was reported with no effect, or if `count` saw nothing even with no fault. Otherwise it
+    returns how each fault ended: "found", or an error's code. `outcome_unknown` marks those that need a person.
+
+    For each fault it makes five calls, under new call ids and past the lease and `settle`, with a hook that always says
+    yes. A write that is meant to run again under a new id keeps its id. That goes for a `repeatable` one, and for a
+    `Reversible` with no key after its success.
+
+    Each call of an async tool gets an event loop of its own. `acheck_at_most_once` uses the running one.
 
     Args:
         tool: The write, aimed at a fake or a sandbox. Its body really runs.
         arguments: Makes the arguments of one effect from a unique string, such as an order's id.
-        count: Gives the number of effects that the fake has seen in all.
+        count: Gives the number of effects that the fake has seen in all. It may be async.
         others: Tools that its guards depend on.
-        setup: Prepares each run: sets facts and context, and makes the calls that must come first.
+        setup: Prepares each run: sets facts and context, and makes the calls that must come first. It may be async.
     """
     __tracebackhide__ = True
     return drive(_check(tool, arguments, count, list(others), setup))

@@ -20,11 +20,45 @@ REMEDIES: dict[Place, str] = {
 @final
 @dataclass(frozen=True)
 class Finding:
-    """One place where a run broke, and what in the trace shows it."""
+    """One place where a run broke, and what in the trace shows it.
+
+    `place` says what kind of mistake it was:
+
+    - `understanding`: an argument contradicts a `Pinned` fact.
+    - `planning`: a repeat, a stall or a stop. Or a call came before its `requires` held, or before its fact was set.
+    - `tool choice`: the tool is unknown. Or it gave nothing, and was dropped for one with a similar name that answered
+      the same arguments.
+    - `arguments`: one tool had invalid arguments twice in a row, or `From` refused an id.
+    - `reading the result`: the run went on past an inconclusive empty, a partial result, a guess or an unknown outcome.
+    - `finishing`: checklist items are open, approvals wait or have not run, or outcomes are unknown. In a run that is
+      still going, this is simply what is left to do.
+
+    Findings come earliest first, with `finishing` last. Past 50 findings, further ones only add to the `count` of one
+    of the same sort.
+
+    Recovery that worked is not a finding. That covers:
+
+    - One invalid call that the model corrected, a passing fault, a denial, a conclusive empty, or a scan of dates or
+      numbers that gives conclusive empties.
+    - An inconclusive empty, if before any write the same tool answers for the same thing, respelt or with a filter
+      added or dropped.
+    - A partial or guessed result that the same tool then answers. It must do so at once, or else before any write and
+      with an argument in common.
+    - A result that was cut, and that `read_more` then reads.
+    - Any such result at which the run stopped until a person spoke, and equal matches that a person chose between
+      before any write.
+    - An unknown outcome that was settled before the next write.
+
+    Findings are decided from codes, never from the wording of a message. The trace does not hold the conversation, so a
+    contradiction or an invented id is seen only where a guard is declared. Loops are seen only while loop detection is
+    on, and a reworded search cannot be told from a new one.
+
+    `run.explain()` and the commands read the trace a page at a time, whereas `run.trace()` holds all of it in memory.
+    """
 
     place: Place
     step: int | None
-    """Which call of the run, from 1. None if no finished call is concerned."""
+    """Which call of the run, from 1, not counting calls inside a tool. None if no finished call is concerned."""
     seq: int
     """The event's number in the trace."""
     tool: str | None

@@ -38,6 +38,28 @@ def app(box: Toolbox, *, user: User) -> ASGIApp:
 
     `user(request)` is your own login, and may be async. It gives the person's name, a `(name, tenant)` pair if they
     may see only that tenant, or None to refuse. Anything else refuses too, as does an exception.
+
+    Everyone who is let in can approve, so check their role there. Someone who is limited to a tenant cannot use the
+    stop switch. The pages only record answers: call `box.resume()` to run the approved calls.
+
+    There are four pages. They call a run a conversation, and a tenant an organisation. They work on a phone, by
+    keyboard and without JavaScript.
+
+    - Inbox: approve a call, change its arguments first, deny it, take back an unused approval, say whether a write
+      happened, or answer a question.
+    - Activity: read each run's timeline in plain words, and download what `toolsdk trace --html` writes.
+    - Audit: see who approved which write, and download that as CSV.
+    - Stop switch: halt all writes, or one tool's, and release them.
+
+    When you deploy it:
+
+    - It keeps nothing between requests, so any number of workers can share one ledger.
+    - A form counts only if the browser says that it came from the inbox's own origin. No page can be framed or cached.
+    - It cannot know its own host names, so list yours in `TrustedHostMiddleware`. Its links name no host.
+    - It reads its prefix from ASGI's `root_path`. Litestar's mount does not set that, so call it there with
+      `scope | {"root_path": prefix, "path": scope["raw_path"].decode()}`.
+    - Behind an HTTPS proxy it needs no settings. Over plain HTTP, pass `Host` on unchanged. If the proxy strips a
+      prefix, set the server's `root_path`.
     """
     if not isinstance(box, Toolbox):
         raise UsageError(f"The inbox takes a Toolbox, not a {type(box).__name__}.")
