@@ -52,7 +52,10 @@ class Identity(NamedTuple):
 
     @property
     def key_slot(self) -> str | None:
-        """Where a keyed effect is filed and locked."""
+        """Where a keyed effect is filed and locked.
+
+        It is the same for all tenants, since a key that was used with no tenant must stop every tenant, also in a race.
+        """
         return self.key_slots[0] if self.key_slots else None
 
 

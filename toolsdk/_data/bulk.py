@@ -1,4 +1,4 @@
-"""Tell quickly whether reading a value would hold up an event loop."""
+"""Tell quickly whether reading a value would hold up an event loop. A small one costs less than a thread would."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Any value as the JSON data that a reader expects."""
+"""Any value as the JSON data that a reader expects.
+
+Results and arguments have separate walks, so that how an object is shown can improve while digests stay the same.
+"""
 
 from __future__ import annotations
 

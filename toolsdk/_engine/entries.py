@@ -1,6 +1,14 @@
 """The three paths of a call in a run: a read, a write and an undo. The order of their stages is the guarantee.
 
 Each is a generator of steps, written once for sync and async. A stage gives the next value, or an ending.
+
+A write goes from a `Request` through `WriteCall`, `New`, `Vetted`, perhaps `MustAsk`, and `Claimed`, to `Sent`. It can
+end before that as `Refused` or `Replayed`. These values are frozen, and only `call.progress` changes. If an approver
+has changed the arguments, a stage gives `EDITED`, and `editing` builds the call that starts again. A resumed call
+leaves its result in the run for the model, through `handing_back`.
+
+The hard choices are pure, so that they can be read and tested without a database: `history.decide`, the tables in
+`_ledger/states.py`, `recovery.climb`, `window.judge` and `_http/review.py`.
 """
 
 from __future__ import annotations

@@ -22,7 +22,8 @@ Looked: TypeAlias = Past | Refused | Replayed
 
 def look(call: WriteCall) -> Steps[Looked]:
     """It gives an `Earlier` only if the outcome of that effect is unknown."""
-    # Most calls are new, and that needs no lock, since the claim decides again. Every other answer does.
+    # Most calls are new, and that needs no lock, since the claim decides again. Every other answer does,
+    # because it lapses claims or marks an effect as shared.
     if call.policy.max_calls is None:
         with suppress(WouldWrite):
             if isinstance(found := (yield from in_call(call, "read", _first_look)), New):

@@ -129,6 +129,7 @@ def _count_in_run(tx: Tx, effect: EffectRecord, how: Move, *, stood: bool) -> No
 
 
 def _erase_what_is_spent(tx: Tx, effect: EffectRecord) -> None:
+    """The move that ends a secret's use erases it, so that no path can forget to. So does `items.set_status`."""
     if effect.needs_secrets is not None and effect.state not in effect.needs_secrets:
         erase_secrets(tx, effect)
     if effect.state == "undone":  # Nothing replays it now, and its value may hold a secret.

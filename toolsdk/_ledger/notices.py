@@ -9,7 +9,7 @@ from toolsdk._ledger.states import ItemStatus
 from toolsdk._ledger.transaction import Tx
 
 _LEASE = 300.0
-"""A notice that one process has taken is left to it for this long."""
+"""A notice that one process has taken is left to it for this long, so that many workers send it once."""
 
 
 def begin(tx: Tx, item: ItemRecord, *, within: float = 0.0) -> None:

@@ -114,7 +114,8 @@ class _WouldDeadlock(Exception):
 class _Transaction:
     """Statements wait until an answer is needed, and then go out together in one pipeline.
 
-    They stay separate statements, so a load that follows a lock sees all that was committed before the lock.
+    Round trips are most of what a call costs. The statements stay separate, so a load that follows a lock sees all that
+    was committed before the lock.
     """
 
     def __init__(self, connection: psycopg.Connection[Any], mode: Mode, locks: set[str]) -> None:

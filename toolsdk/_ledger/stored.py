@@ -43,6 +43,7 @@ _FIELDS = {
     kind: {name: sys.intern(_FIELD_OF.get(name, name)) for name in names.split()} for kind, names in _NAMES.items()
 }
 
+# The standard library's JSON is slower than pydantic's, but takes any depth and any text, as stored records may need.
 # It escapes all that is not ASCII, so a database of any encoding takes the text.
 dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 

@@ -4,6 +4,9 @@ A run's records change only under that run's lock, which `run()` takes. Loading 
 change it therefore locks its run first. A business key and an allowance each have a lock of their own, which comes
 before any run's.
 
+The order is the key, its allowances, and then the run. With these locks PostgreSQL shares all of SQLite's logic, and
+separate runs do not wait for each other.
+
 Each load is a round trip to a server, so the loads take many names at once. A write costs no trip of its own.
 """
 

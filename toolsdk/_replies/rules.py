@@ -1,4 +1,4 @@
-"""The table of built-in rules. The first one that gives a result decides."""
+"""The table of built-in rules. The first one that gives a result decides, and the trace shows its function's name."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Fit JSON data into a number of characters by dropping whole items and the middle of texts, and say so."""
+"""Fit JSON data into a number of characters by dropping whole items and the middle of texts, and say so.
+
+A result is cut here, after masking. A tool's failure stays whole until then, so that `read_more` has all of it.
+"""
 
 from __future__ import annotations
 

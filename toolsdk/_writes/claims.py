@@ -94,7 +94,10 @@ def confirm(call: RunCall, claim: Claim) -> Steps[bool]:
 
 
 def _note_edit(tx: Tx, call: WriteCall, effect: EffectRecord, failed: EffectRecord | None) -> None:
-    """In its run, an edited effect is also filed under the call that the model had made."""
+    """In its run, an edited effect is also filed under the call that the model had made.
+
+    The model will make its own call again, and that must find the effect, also after a prune.
+    """
     if call.edit is not None:
         effect.asked_as, effect.edit_note = call.edit.original.identity.fingerprint, call.edit.note
         name = memos.edited_effects(filing.own_slot(tx, call.edit.original))

@@ -115,7 +115,7 @@ class Guard:
         return Toolbox(catalog.tools(), policy=catalog.policy(), ledger=ledger)
 
     def _shortcut(self, name: str, *, is_plain_read: bool) -> Callable[[HostCall], None] | None:
-        """Tracing a read takes longer than all the rest, and the host need not wait for it."""
+        """Tracing a read takes longer than all the rest, so the host does not wait. A write is recorded first."""
         has_remarks = self._unsaid or self._settings.may_remark_on(name)
         return _respond_if_plain if is_plain_read and not has_remarks else None
 

@@ -1,4 +1,8 @@
-"""Pass every message between the host and the server, but for tool calls, which go to the guard."""
+"""Pass every message between the host and the server, but for tool calls, which go to the guard.
+
+The messages are relayed raw. A proxy built from the SDK's own server and client would have to translate between
+protocol versions, and would lose sampling, elicitation and roots.
+"""
 
 from __future__ import annotations
 
