@@ -58,7 +58,8 @@ def test_the_first_program_of_the_readme_runs_once_installed(package, source, tm
     run(*UV, "venv", "--python", sys.executable, "env", cwd=tmp_path)
     run(*UV, "pip", "install", "--python", python, package(source, tmp_path), cwd=tmp_path)
     readme = ROOT / "README.md"
-    assert run(python, "-c", blocks(readme, "python")[0], cwd=tmp_path) == blocks(readme, "output")[0]
+    program = "\n".join(blocks(readme, "python"))
+    assert run(python, "-c", program, cwd=tmp_path) == blocks(readme, "output")[0]
     assert "inbox" in run(tmp_path / "env/bin/toolsdk", "--help", cwd=tmp_path)
     check_the_pages(python, tmp_path)
     assert str(tmp_path) in run(python, "-c", "from toolsdk_adapters import httpx; print(httpx.__file__)", cwd=tmp_path)

@@ -76,6 +76,7 @@ def server(
 
     Other details:
 
+    - `_meta["toolsdk/details"]` has a failure's `recovery`, `retryable` and `maybe_applied`, for the host's own code.
     - A result is sent as its `render()`, both as text and as structured content, and images follow as image blocks. An
       `Error` sets `isError`. The output schema describes the four results and leaves `value` open.
     - Annotations come from the effect, which `_meta["toolsdk/effect"]` names. No write is marked non-destructive or
