@@ -32,7 +32,7 @@ def cut_off(ending: object, *, is_last: bool) -> Error | None:
     word = str(ending.value if isinstance(ending, Enum) else ending).lower()
     if ending is None or _WHOLE.fullmatch(word) or (word in _AT_A_LIMIT and not is_last):
         return None
-    message = f"The reply that made this call did not end normally ({word:.60}), so the call did not run."
+    message = f"The reply that made this call did not end normally ({word:.60}), so it did not run."
     logging.getLogger("toolsdk").warning("%s", message)
-    advice = "If it is still needed, make the call again, by itself and with its arguments in full."
+    advice = "If it is still needed, make the whole call again, by itself."
     return Error("invalid_arguments", message, recovery=Recovery(tier="retry_step", advice=advice))

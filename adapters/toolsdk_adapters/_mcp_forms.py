@@ -8,8 +8,9 @@ from typing import Any
 from mcp import types
 
 from toolsdk import Decision, Error, Result
-from toolsdk_adapters._runs import encoded_images
+from toolsdk_adapters._runs import encoded_images, unrendered
 
+DETAILS = "toolsdk/details"
 APPROVAL_FORM = {
     "type": "object",
     "required": ["approve"],
@@ -29,6 +30,7 @@ def tool_reply(result: Result[Any], reminder: str | None = None) -> types.CallTo
         content=[types.TextContent(text=text), *pictures],
         structured_content=json.loads(text),
         is_error=isinstance(result, Error),
+        _meta={DETAILS: details} if (details := unrendered(result)) else None,
     )
 
 

@@ -11,6 +11,7 @@ from mcp import MCPError, types
 from pydantic import TypeAdapter
 
 from toolsdk import Empty, Error, Found, Result, sniff
+from toolsdk_adapters._mcp_forms import DETAILS
 from toolsdk_adapters._mcp_server import EFFECT
 
 _RESULT: TypeAdapter[Result[Any]] = TypeAdapter(Result[Any])
@@ -28,7 +29,7 @@ def value_of(tool_meta: dict[str, Any] | None, reply: types.CallToolResult) -> A
     texts = [each for each in parts if isinstance(each, str)]
     others = [each for each in parts if isinstance(each, dict)]
     if EFFECT in (tool_meta or {}) and isinstance(data, dict):
-        return _from_toolsdk_server(data, others)
+        return _from_toolsdk_server(data | (reply.meta or {}).get(DETAILS, {}), others)
     if reply.is_error:
         return {"error": _failure(texts, data)}
     if data is None:

@@ -25,13 +25,14 @@ _OUTPUT = {
     "required": ["kind"],
     "properties": {
         "kind": {"type": "string", "enum": ["found", "empty", "error", "low_confidence"]},
+        "meaning": {"type": "string", "description": "What is known."},
+        "advice": {"type": "string", "description": "What to do next."},
         "value": {"description": "The answer, if found."},
         "guess": {"description": "The candidates, if low_confidence."},
         "confidence": {"type": "number"},
         "scope": {"description": "What was searched, if empty."},
-        "recovery": {"type": "object", "description": "What to do next."},
         **{name: {"type": "string"} for name in ("reason", "note", "code", "message", "reminder")},
-        **{name: {"type": "boolean"} for name in ("partial", "replayed", "conclusive", "retryable", "maybe_applied")},
+        **{name: {"type": "boolean"} for name in ("partial", "replayed", "conclusive", "maybe_applied")},
     },
 }
 

@@ -17,7 +17,7 @@ from toolsdk_adapters._endings import cut_off
 from toolsdk_adapters._runs import Runs, as_data, digest, hears_user, not_to_be_made
 
 _OPEN = "open pauses"
-_ADVICE = "Tell the user that it waits for approval, and do not call it again. You will be told how it ends."
+_ADVICE = "Tell the user that it needs approval first. Do not retry: you will be told the outcome."
 
 
 def pause(name: str | None, call_id: str | None, arguments: Any) -> str:
@@ -150,7 +150,7 @@ def _without_answer(item: InboxItem) -> Error | None:
     if item.status != "waiting":
         return not_to_be_made(item, user_has_spoken=True)
     recovery = Recovery(tier="ask_human", advice=_ADVICE, inbox_id=item.id)
-    return Error("approval_required", f"It has not run. {item.reason}", recovery=recovery)
+    return Error("approval_required", item.reason, recovery=recovery)
 
 
 def _message(news: str | None) -> list[TResponseInputItem]:

@@ -24,8 +24,8 @@ _UNNAMED = "unnamed-"
 _NO_TENANT = "This conversation belongs to a tenant, but the `tenant=` function gave None. Make it give the tenant."
 _NOT_ON_RECORD = Error(
     "outcome_unknown",
-    "The record of this call's approval has been removed. It was not made now, but may have run before.",
-    recovery=Recovery(tier="replan", advice="Do not report it as done or as failed. Look up whether it happened."),
+    "It did not run now, but may have before: its approval is no longer on record.",
+    recovery=Recovery(tier="replan", advice="Look up whether it happened before you tell the user."),
 )
 
 
@@ -174,13 +174,19 @@ def not_to_be_made(item: InboxItem | None, *, user_has_spoken: bool = False) -> 
     if item is None:
         return _NOT_ON_RECORD
     if item.status == "lapsed":
-        message = "Nobody answered in time, so the request for approval has lapsed and this call did not run."
+        message = "Nobody answered in time, so the request for approval has lapsed."
     elif item.status == "void" and user_has_spoken:
         message = f"The request for approval was withdrawn, so this call did not run. {item.answer or ''}".strip()
     else:
         return None
     advice = "Tell the user. Make the call again only if they still want it."
     return Error("denied", message, recovery=Recovery(tier="replan", advice=advice))
+
+
+def unrendered(result: Result[Any]) -> dict[str, Any]:
+    """The fields that a program needs beside a rendering, to rebuild the result from it."""
+    flags = {"retryable": result.retryable, "maybe_applied": result.maybe_applied} if isinstance(result, Error) else {}
+    return flags | ({"recovery": result.recovery.model_dump()} if result.recovery else {})
 
 
 def as_data(news: str) -> str:

@@ -15,17 +15,22 @@ from toolsdk import Found, Result
 Json: TypeAlias = dict[str, Any]
 
 MOST_BYTES = 2_000_000  # The server allows 2 MiB, and the rest is for what is wrapped around the data.
-RESULT: TypeAdapter[Result[Any]] = TypeAdapter(Result[Any])
+_RESULT: TypeAdapter[Result[Any]] = TypeAdapter(Result[Any])
 
 
 def fits(data: object) -> bool:
     return len(json.dumps(data, separators=(",", ":"))) <= MOST_BYTES
 
 
+def result_of(reply: Json) -> Result[Any]:
+    # A workflow's history may hold a reply of the first release, which has no details.
+    return _RESULT.validate_python(json.loads(reply["text"]) | reply.get("details", {}))
+
+
 def fitted(reply: Json) -> Json:
     """A call's reply, cut if it must be. A result is cut as under the default `max_chars`, and says so."""
     if not fits(reply):
-        reply = reply | {"text": RESULT.validate_json(reply["text"]).render()}
+        reply = reply | {"text": result_of(reply).render()}
     return reply if fits(reply) else reply | {"question": _fitted_question(reply["question"])}
 
 

@@ -18,8 +18,8 @@ from pydantic_core import to_jsonable_python
 
 from toolsdk import Decision, Error, InboxItem, Recovery, Result, Run, Toolbox, UsageError
 from toolsdk.extend import arecall, aremember
-from toolsdk_adapters._runs import RunId, Runs, Values, as_data, extra, question, setting
-from toolsdk_adapters._temporal_payloads import MOST_BYTES, RESULT, Json, fits, fitted, shortened
+from toolsdk_adapters._runs import RunId, Runs, Values, as_data, extra, question, setting, unrendered
+from toolsdk_adapters._temporal_payloads import MOST_BYTES, Json, fits, fitted, result_of, shortened
 
 with extra("temporal"):
     from temporalio import activity, workflow
@@ -83,7 +83,8 @@ def activities(
             result = await _deliver(run, name, request["arguments"], lease) if refusal is None else refusal
         waits = isinstance(result, Error) and result.code == "approval_required" and result.recovery
         item = await box.inbox.aget(waits.inbox_id) if waits and waits.inbox_id else None
-        return fitted({"text": result.render(), "question": item and question(item), "asks": runs.pauses(run, name)})
+        asking = {"question": item and question(item), "asks": runs.pauses(run, name)}
+        return fitted({"text": result.render(), "details": unrendered(result)} | asking)
 
     @activity.defn(name="toolsdk_answered")
     async def answered(item_id: str) -> str | None:
@@ -160,8 +161,7 @@ async def call(
     options = {**_DEFAULTS, "summary": shortened(str(name), 64), **options}
     while True:
         reply = await workflow.execute_activity("toolsdk_call", request, **options)
-        shown, rendering = reply["question"], reply["text"]
-        if shown is None or wait == timedelta(0):
+        if (shown := reply["question"]) is None or wait == timedelta(0):
             break
         try:
             withdrawn = await _await_answer(shown, ask if reply["asks"] else None, wait, where)
@@ -170,10 +170,10 @@ async def call(
                 break
             raise
         if withdrawn:  # To ask again would undo a rollback, or withdraw the newer call with this key in turn.
-            rendering = Error("denied", f"It did not run: the request for approval was withdrawn. {withdrawn}").render()
-            break
+            refusal = Error("denied", f"The request for approval was withdrawn. {withdrawn}")
+            return Outcome(refusal, refusal.render())
         request = request | {"facts": None}  # They may have changed during the wait.
-    return Outcome(RESULT.validate_json(rendering), rendering)
+    return Outcome(result_of(reply), reply["text"])
 
 
 async def catch_up(**options: Any) -> str | None:

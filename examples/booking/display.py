@@ -84,8 +84,8 @@ def reading(rendered: str) -> Text:
     said = result.get("message") or result.get("reason") or abridged(json.dumps(result["value"]))
     label = f"{result['kind']} {result.get('code', '')}".strip()
     text = Text.assemble((f"{label}: ", f"bold {COLOURS[result['kind']]}"), said, size(rendered))
-    if recovery := result.get("recovery"):
-        text.append(f"\n→ {recovery['tier']}: {recovery['advice']}", "dim")
+    if told := " ".join(result[name] for name in ("meaning", "advice") if name in result):
+        text.append(f"\n→ {told}", "dim")
     return text
 
 

@@ -35,7 +35,7 @@ class Scripted(BaseLlm):
 
 
 def says_to_call_again(response):
-    return "Make the same call again now" in response.get("recovery", {}).get("advice", "")
+    return "Make the same call again now" in response.get("advice", "")
 
 
 def scripted(*steps, **fields):

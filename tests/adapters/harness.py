@@ -47,6 +47,13 @@ class ToolCall:
         return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
 
 
+def advised_tier(data):
+    """The tier that a rendering's advice tells the model of."""
+    if "A person has been asked" in data["advice"]:
+        return "ask_human"
+    return "replan" if "Make a new plan" in data["advice"] else "retry_step"
+
+
 def call(name, /, **arguments):
     return ToolCall(name, arguments)
 

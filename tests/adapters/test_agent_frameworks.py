@@ -49,14 +49,15 @@ both = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 @decorators
 @both
 @in_loop
-async def test_under_the_frameworks_decorator_the_model_reads_the_rendering(under, is_async):
+async def test_under_the_frameworks_decorator_the_model_reads_the_rendering_or_the_dump(under, is_async):
     def fares(city: str, day: date) -> list[dict]:
         return {"DED": [{"fare": Decimal("9.50"), "day": day, "name": 'Café "Z"'}], "DEL": []}[city]
 
     search, cities = declared(fares, is_async, effect=ReadOnly(), empty="no flights"), ("DED", "DEL", "???")
     reads = await under(search, [call("fares", city=city, day="2026-01-02") for city in cities])
     results = [tool(fares, effect=ReadOnly(), empty="no flights")(city, date(2026, 1, 2)) for city in cities]
-    assert [read.text for read in reads] == [result.render() for result in results]
+    expected = [result.model_dump_json() if under is under_pydantic_ai else result.render() for result in results]
+    assert [read.text for read in reads] == expected
     assert [read.gist for read in reads] == ["found", "empty", "internal"]
 
 

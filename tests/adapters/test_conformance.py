@@ -9,7 +9,7 @@ from typing import Annotated
 
 import pytest
 
-from tests.adapters.harness import NO, YES, Answer, CutOff, Person, ToolCall, call, drivers, in_loop
+from tests.adapters.harness import NO, YES, Answer, CutOff, Person, ToolCall, advised_tier, call, drivers, in_loop
 from toolsdk import (
     Decision,
     Error,
@@ -79,7 +79,7 @@ async def test_the_model_reads_exactly_the_rendering(driver, shop):
 async def test_errors_in_a_row_climb_the_ladder_and_never_end_the_loop(driver, shop):
     async with driver(shop.box()) as agent:
         reads = await agent.turn(*(call("search", query=[n]) for n in range(4)), call("search", query="coffee"))
-    tiers = [read.data["recovery"]["tier"] for read in reads[:4]]
+    tiers = [advised_tier(read.data) for read in reads[:4]]
     assert (tiers, reads[4].gist) == (["retry_step", "retry_step", "replan", "ask_human"], "found")
 
 
@@ -630,7 +630,7 @@ async def test_the_calls_of_one_reply_are_one_try(driver, shop):
     twin = box.run("twin")
     one_by_one = [twin.call("fetch", {"page": page}).recovery.tier for page in range(3)]
     assert len(set(one_by_one)) > 1
-    assert [read.data["recovery"]["tier"] for read in reads] == [tier for tier in one_by_one for _ in range(6)]
+    assert [advised_tier(read.data) for read in reads] == [tier for tier in one_by_one for _ in range(6)]
 
 
 @drivers("reply", "flag")
@@ -638,7 +638,7 @@ async def test_the_calls_of_one_reply_are_one_try(driver, shop):
 async def test_replies_that_reuse_their_call_ids_are_separate_tries(driver, shop):
     async with driver(shop.box()) as agent:
         reads = await agent.turn(*(ToolCall("search", {"query": [n]}, "c1") for n in range(3)))
-    assert [read.data["recovery"]["tier"] for read in reads] == ["retry_step", "retry_step", "replan"]
+    assert [advised_tier(read.data) for read in reads] == ["retry_step", "retry_step", "replan"]
 
 
 @drivers("reply", "open_run")

@@ -63,7 +63,8 @@ async def test_what_is_over_rides_once_on_the_next_result_of_any_tool(desk, case
 
 
 async def test_an_approval_is_told_once_with_the_next_result_and_a_halt_does_not_spend_it(desk):
-    item_id, box = (await send(desk, "refund", REFUND)).structured_content["recovery"]["inbox_id"], desk.box()
+    waiting, box = await send(desk, "refund", REFUND), desk.box()
+    item_id = waiting.meta["toolsdk/details"]["recovery"]["inbox_id"]
     assert "reminder" not in text(await send(desk, "status"))
     box.inbox.approve(item_id, by="finance")
     assert [f"{item_id} is approved" in text(await send(desk, "status")) for _ in range(2)] == [True, False]

@@ -209,7 +209,7 @@ async def test_a_tool_works_under_the_sdks_own_decorator(mode):
     async with Client(served, mode=mode) as client:
         for city in ("DED", "IXL", "nowhere"):
             reply = await client.call_tool("search", {"city": city})
-            assert reply.content[0].text == search(city).render()
+            assert json.loads(reply.content[0].text) == search(city).model_dump(mode="json")
 
 
 PROGRAM = """

@@ -19,7 +19,7 @@ from openai import AsyncOpenAI
 
 from tests.adapters.driver_openai_agents import outputs, scripted
 from tests.adapters.driver_raw_api import chat_reply
-from tests.adapters.harness import CutOff, ToolCall, call, in_loop
+from tests.adapters.harness import CutOff, ToolCall, advised_tier, call, in_loop
 from toolsdk import Policy, Reversible, Rule, UsageError, tool
 from toolsdk_adapters.openai_agents import approve, question, reject, tools
 
@@ -164,7 +164,7 @@ async def test_a_model_that_counts_no_requests_still_climbs_the_ladder(shop):
     agent = agent_for(shop.box(), *(call("search", query=[n]) for n in range(3)))
     agent.model.set_default_usage(Usage())
     reads = outputs((await Runner.run(agent, "Go.")).to_input_list()).values()
-    assert [read.data["recovery"]["tier"] for read in reads] == ["retry_step", "retry_step", "replan"]
+    assert [advised_tier(read.data) for read in reads] == ["retry_step", "retry_step", "replan"]
 
 
 @pytest.mark.parametrize("text", ["", '{"order": "o'])

@@ -85,7 +85,7 @@ async def test_a_later_message_brings_the_answer_once_and_it_stays_in_the_histor
 async def test_a_message_during_the_wait_is_answered_and_the_approval_still_comes_back(desk, keeps):
     chat = Chat(desk, keeps)
     await chat.turn("Refund it.", ToolCall("refund", REFUND))
-    assert "waits for approval" in await chat.turn("Hello?")
+    assert "needs approval first" in await chat.turn("Hello?")
     [item] = desk.waiting()
     assert (chat.result.final_output, desk.refunds) == ("Done.", [])
     chat.box.inbox.approve(item.id, by="finance")

@@ -181,7 +181,7 @@ async def test_a_changed_price_under_an_inline_handler_has_the_model_ask_again(s
     model, inline = scripted([PAY, call("pay", order="o1")]), HandleDeferredToolCalls(handler=handler)
     result = await Agent(model, toolsets=[toolset(shop.box())], capabilities=[inline]).run("Pay.")
     first, second = reads_in(result.all_messages())
-    assert ("again now" in first.data["recovery"]["advice"], second.gist, shop.charges) == (True, "found", ["o1"])
+    assert ("again now" in first.data["advice"], second.gist, shop.charges) == (True, "found", ["o1"])
 
 
 @in_loop

@@ -18,7 +18,7 @@ from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
 from tests.adapters.driver_raw_api import chat_reply, messages_reply, responses_reply
-from tests.adapters.harness import ToolCall, call
+from tests.adapters.harness import ToolCall, advised_tier, call
 from toolsdk import Found, Reversible, Toolbox, UsageError, tool
 from toolsdk_adapters import anthropic, openai
 
@@ -208,7 +208,7 @@ def test_the_wrong_object_is_not_taken_for_a_finished_model(api, box):
 def test_the_calls_of_one_reply_are_one_try_and_the_same_reply_again_is_another(api, box):
     results, _, _, reply = APIS[api]
     wrong, run = reply([call("delete", folder=[number]) for number in range(12)]), box.run("r")
-    tiers = [{json.loads(text)["recovery"]["tier"] for text in texts(results(run, wrong))} for _ in range(2)]
+    tiers = [{advised_tier(json.loads(text)) for text in texts(results(run, wrong))} for _ in range(2)]
     assert (tiers, run.stopped, box.inbox.pending()) == ([{"retry_step"}] * 2, False, [])
     other = reply([ToolCall("delete", {"folder": [99]}, "c1")])
-    assert json.loads(texts(results(run, other))[0])["recovery"]["tier"] == "replan"
+    assert advised_tier(json.loads(texts(results(run, other))[0])) == "replan"

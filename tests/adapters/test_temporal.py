@@ -367,7 +367,7 @@ async def test_a_result_that_is_too_large_is_cut_and_keeps_its_meaning(start):
     handle, _ = await start(steps, listing, failing, policy=Policy(max_chars=5_000_000))
     found, failed, unknown = await read(handle)
     assert (found["partial"], found["value"][0], unknown["code"]) == (True, "界" * 50, "unknown_tool")
-    assert (failed["code"], "recovery" in failed) == ("rejected", True)
+    assert (failed["code"], "advice" in failed) == ("rejected", True)
 
 
 async def test_a_request_that_is_too_large_is_never_sent():

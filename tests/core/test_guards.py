@@ -216,7 +216,7 @@ def test_no_scope_refusal_or_advice_shows_the_model_an_injected_value(make_box):
     paid = [run.call("pay", {"amount": amount}) for amount in (5, 6, 7, 8)]
     advice = only([each.recovery.advice for each in paid[1:] if each.recovery.tier == "replan"])
     assert empty.scope == {"year": 2030} and 'with {"year":2030} before' in refusal.message
-    assert '{"amount":6} gave rejected' in advice and 'These effects stand: pay {"amount":5}.' in advice
+    assert 'These failed: {"amount":6};' in advice and 'So far, pay {"amount":5} is done.' in advice
     assert not any("staff-7" in each.render() for each in (refusal, empty, *paid))
 
 

@@ -92,7 +92,6 @@ def test_a_caller_with_another_secret_gets_a_conflict(make_box, wrap, run_id):
     call("one", "secret-one")
     stranger = call(run_id, "secret-two")
     assert outcome(stranger) == "conflict" and "acme" not in stranger.render()
-    assert "No effects stand" not in stranger.recovery.advice
     assert outcome(call("three", "secret-one")) == "replayed"
 
 

@@ -30,7 +30,7 @@ def test_a_tool_of_no_effect_is_not_retried_or_advised_to_repeat(call):
 
     result = call(shell)
     assert (result.code, result.maybe_applied, runs) == ("timeout", True, [1])
-    assert "do not repeat" in result.recovery.advice
+    assert "Do not repeat" in result.recovery.advice
 
 
 def test_a_tool_of_no_effect_is_refused_in_a_dry_run():

@@ -84,7 +84,7 @@ def cycle():
 def within(limit, value):
     result = open_run(tool(returning(value)), max_chars=limit).call("answer")
     assert len(result.render()) <= limit
-    assert json.loads(result.model_dump_json()) == shown(result)
+    assert result.kind != "found" or json.loads(result.model_dump_json()) == shown(result)
     return result
 
 
@@ -158,11 +158,11 @@ def test_what_qualifies_an_answer_is_shown():
     assert shown(Found(1)) == {"kind": "found", "value": 1}
     assert shown(Found(1, partial=True, note="page 1")).items() >= {"partial": True, "note": "page 1"}.items()
     assert "did not run again" in Found(1, replayed=True).render()
-    assert "does not show that none exist" in Empty("none", {}, conclusive=False).render()
-    assert shown(tool(returning(Error("denied", "no")))())["recovery"]["tier"] == "replan"
+    assert "there may still be some" in Empty("none", {}, conclusive=False).render()
+    assert shown(tool(returning(Error("denied", "no")))())["advice"].endswith("work around it.")
 
 
-def test_every_way_that_pydantic_dumps_a_result_gives_the_rendering():
+def test_every_way_that_pydantic_dumps_an_answer_keeps_to_its_view():
     class Message(BaseModel):
         content: Any
 
@@ -245,7 +245,7 @@ def test_a_single_value_that_is_too_long_says_that_it_was_cut(value):
 def test_long_advice_gives_way_too():
     run = open_run(tool(lambda q: Error("rejected", "no " * 300), name="search", effect=ReadOnly()), max_chars=600)
     results = [run.call("search", {"q": f"{number} " * 100}) for number in range(4)]
-    assert [shown(result)["recovery"]["tier"] for result in results[2:]] == ["replan", "ask_human"]
+    assert [shown(result)["advice"][:18] for result in results[2:]] == ["This keeps failing", "Stop trying this, "]
     assert max(len(result.render()) for result in results) <= 600
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from tests.support.calling import open_run, returning, shown
+from tests.support.calling import open_run, returning
 from toolsdk import Empty, Error, Found, LowConfidence, ReadOnly, Recovery, Result, ResultError, tool
 
 NOT_FOUND = [Empty("none", {"day": "monday"}), Error("timeout", "slow", retry_after=2), LowConfidence(7, 0.4, "weak")]
@@ -136,10 +136,10 @@ def test_a_view_takes_no_part_in_equality():
         LowConfidence([Offer(id="A", price=Decimal(2), day=date(2030, 1, 2))], 0.5, "weak"),
     ],
 )
-def test_a_rendering_validates_back(result):
+def test_a_dump_validates_back(result):
     adapter = TypeAdapter(Result[list[Offer]])
-    assert adapter.validate_json(result.render()) == result
-    assert adapter.validate_python(shown(result)) == result
+    assert adapter.validate_json(result.model_dump_json()) == result
+    assert adapter.validate_python(result.model_dump(mode="json")) == result
     assert adapter.validate_python(result.model_dump()) == result
 
 

@@ -85,11 +85,11 @@ def test_the_receipt_lists_every_edit(healthy):
 
 def test_the_twin_is_nudged_and_then_stopped_with_one_question(job):
     shown = play(models.looping(), job.run)
-    advice = [result.get("recovery", {}).get("advice", "") for result in shown]
+    advice = [result.get("advice", "") for result in shown]
     first_nudge = next(number for number, text in enumerate(advice, 1) if "change the plan" in text.lower())
     assert (first_nudge, len(shown), job.run.stopped) == (12, 20, True)
     [question] = job.box.inbox.pending()
-    assert question.id == shown[-1]["recovery"]["inbox_id"]
+    assert question.kind == "question" and advice[-1].endswith("A person has been asked.")
     assert job.run.call("create", {"path": "late.txt", "text": ""}).code == "stopped"
     assert not (job.workspace.root / "late.txt").exists()
 
@@ -105,7 +105,7 @@ def test_a_rollback_undoes_edits_and_new_files(job):
 def test_an_edit_of_missing_text_can_be_corrected_without_a_person(job):
     edit = {"path": "README.md", "old": "Tiny", "new": "Short"}
     result = json.loads(job.run.call("edit", edit).render())
-    assert (result["code"], result["maybe_applied"]) == ("rejected", False)
+    assert (result["code"], "maybe_applied" in result) == ("rejected", False)
     assert job.run.call("edit", edit | {"old": "Small"}).kind == "found"
     assert job.box.inbox.pending() == []
 

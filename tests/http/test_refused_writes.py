@@ -57,7 +57,7 @@ def test_the_model_gets_the_refusal_and_the_same_call_is_a_repeat(
     box = make_box(refunds.tool(key=key), approve=yes)
     refusal = box.run("r").call("refund", {"order": "A"})
     assert (refusal.code, box.inbox.pending()) == (code, [])
-    assert "may stand" in refusal.recovery.advice
+    assert "A part may be done" in refusal.recovery.advice
     assert outcome(box.run("other" if key else "r").call("refund", {"order": "A"})) == "approval_required"
     assert (only(box.inbox.pending()).repeat, refunds.credits) == (True, ["A"])
 

@@ -33,6 +33,11 @@ def told(reply):
     return json.loads(reply["content"][0]["text"] if isinstance(reply, dict) else reply.content[0].text)
 
 
+def recovery(reply):
+    """What the host's own code can learn of a failure."""
+    return (reply["_meta"] if isinstance(reply, dict) else reply.meta)["toolsdk/details"]["recovery"]
+
+
 def gist(reply):
     kind = (reply["_meta"] if isinstance(reply, dict) else reply.meta)["toolsdk/kind"]
     return told(reply)["code"] if kind == "error" else kind

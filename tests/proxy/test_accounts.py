@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.proxy.hosts import TOKEN, gist, told
+from tests.proxy.hosts import TOKEN, gist, recovery
 from tests.proxy.test_hooks import UNDONE
 
 STAGING, LIVE = ({"SHOP_TOKEN": f"made-up-{name}"} for name in ("staging", "live"))
@@ -17,7 +17,7 @@ PAIRS = [
 @pytest.mark.parametrize(("first", "second"), PAIRS)
 def test_an_approval_is_for_the_account_that_asked(desk, first, second):
     with desk.wire(env=first) as one, desk.wire(env=second) as other:
-        desk.toolsdk("approve", told(one.call("send", invoice="A"))["recovery"]["inbox_id"])
+        desk.toolsdk("approve", recovery(one.call("send", invoice="A"))["inbox_id"])
         assert (gist(other.call("send", invoice="A")), desk.lines("sent.txt")) == ("approval_required", [])
         assert gist(one.call("send", invoice="A")) == "found"
         assert gist(other.call("send", invoice="A")) == "approval_required"
@@ -27,7 +27,7 @@ def test_an_approval_is_for_the_account_that_asked(desk, first, second):
 
 def test_an_approval_outlasts_a_start_from_another_shell(desk):
     with desk.wire(env=LIVE) as wire:
-        desk.toolsdk("approve", told(wire.call("send", invoice="A"))["recovery"]["inbox_id"])
+        desk.toolsdk("approve", recovery(wire.call("send", invoice="A"))["inbox_id"])
     with desk.wire(env=LIVE | {"PWD": "/another/folder", "SSH_AUTH_SOCK": "/agent.7", "SHLVL": "9"}) as wire:
         assert gist(wire.call("send", invoice="A")) == "found"
 
@@ -62,7 +62,7 @@ def test_a_renewed_token_does_not_let_a_write_run_again_unasked(desk, fault):
 
 def test_after_a_renewed_token_an_approver_is_told_of_a_write_in_doubt(desk):
     with desk.wire(env=STAGING) as wire:
-        desk.toolsdk("approve", told(wire.call("send", invoice="A", fault="die"))["recovery"]["inbox_id"])
+        desk.toolsdk("approve", recovery(wire.call("send", invoice="A", fault="die"))["inbox_id"])
         assert gist(wire.call("send", invoice="A", fault="die")) == "outcome_unknown"
     with desk.wire(env=LIVE) as wire:
         wire.call("send", invoice="A", fault="die")

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from tests.proxy.hosts import gist, told
+from tests.proxy.hosts import gist, recovery, told
 
 SEND = {"invoice": "A", "amount": 900}
 
 
 def waits(reply):
-    return told(reply)["recovery"]["inbox_id"]
+    return recovery(reply)["inbox_id"]
 
 
 def sent(desk, name):

@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from tests.proxy.hosts import TOKEN, TOOLSDK, eventually, gist, told
+from tests.proxy.hosts import TOKEN, TOOLSDK, eventually, gist, recovery, told
 
 
 def is_alive(process):
@@ -111,14 +111,14 @@ def test_over_http_a_lost_reply_is_unknown_and_a_request_that_never_left_is_not(
 
 def test_a_host_that_starts_the_proxy_in_the_root_folder_gets_a_ledger_at_home(desk):
     with desk.wire([*TOOLSDK, "proxy", *desk.shop()], cwd="/", env={"HOME": str(desk.folder)}) as wire:
-        item = told(wire.call("send", invoice="A"))["recovery"]["inbox_id"]
+        item = recovery(wire.call("send", invoice="A"))["inbox_id"]
     assert item in desk.run([*TOOLSDK, "inbox"]).stdout
 
 
 def test_the_password_of_a_postgres_ledger_is_not_in_the_advice(desk, postgres_ledger):
     desk.ledger = postgres_ledger
     with desk.wire() as wire:
-        recovery = told(wire.call("send", invoice="A"))["recovery"]
-        assert f"`toolsdk approve {recovery['inbox_id']}`" in recovery["advice"]
-        desk.toolsdk("approve", recovery["inbox_id"])
+        asked = recovery(wire.call("send", invoice="A"))
+        assert f"`toolsdk approve {asked['inbox_id']}`" in asked["advice"]
+        desk.toolsdk("approve", asked["inbox_id"])
         assert gist(wire.call("send", invoice="A")) == "found"

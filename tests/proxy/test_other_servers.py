@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.proxy.hosts import gist, told
+from tests.proxy.hosts import gist, recovery, told
 from tests.proxy.test_transparency import Host
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")]
@@ -76,7 +76,7 @@ async def test_a_read_that_finds_nothing_says_so_and_a_write_waits_and_runs_once
         assert (told(nothing)["kind"], told(nothing)["conclusive"], nothing.is_error) == ("empty", False, False)
         waiting = await client.call_tool(*write)
         assert (gist(waiting), effects()) == ("approval_required", 0)
-        desk.toolsdk("approve", told(waiting)["recovery"]["inbox_id"])
+        desk.toolsdk("approve", recovery(waiting)["inbox_id"])
         done, again = [await client.call_tool(*write) for _ in range(2)]
     assert (gist(done), done.is_error, effects()) == ("found", False, 1) and "replayed" not in done.content[0].text
     assert "did not run again" in told(again)["meaning"] and not again.is_error

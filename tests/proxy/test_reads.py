@@ -2,7 +2,7 @@
 
 import json
 
-from tests.proxy.hosts import gist, told
+from tests.proxy.hosts import gist, recovery, told
 
 
 def text(said, **fields):
@@ -44,13 +44,13 @@ def test_reading_the_same_again_and_again_is_no_loop_unless_the_settings_say_so(
         with desk.wire(config=config) as wire:
             replies = [desk.echo(wire, text("clean")) for _ in range(12)]
         assert gist(replies[-1]) == last
-    assert "same result 3 times" in told(replies[2])["recovery"]["advice"]
+    assert "same result 3 times" in told(replies[2])["advice"]
     assert replies[2]["content"][1:] == text("clean")["content"]
 
 
 def test_a_persons_answer_reaches_the_model_and_every_read_is_traced(desk):
     with desk.wire() as wire:
-        failures = [told(wire.call("find", fault="refuse"))["recovery"] for _ in range(4)]
+        failures = [recovery(wire.call("find", fault="refuse")) for _ in range(4)]
         assert [each["tier"] for each in failures] == ["retry_step", "retry_step", "replan", "ask_human"]
         assert f"toolsdk answer {failures[-1]['inbox_id']}" in failures[-1]["advice"]
         desk.toolsdk("answer", failures[-1]["inbox_id"], "Try the archive")
@@ -62,7 +62,7 @@ def test_a_persons_answer_reaches_the_model_and_every_read_is_traced(desk):
 
 def test_many_searches_may_find_nothing_and_a_tool_that_reads_files_may_give_anything(desk):
     with desk.wire(config='[tools.echo]\nclassify = "data"') as wire:
-        assert {told(wire.call("find", invoice=str(n)))["recovery"]["tier"] for n in range(8)} == {"retry_step"}
+        assert {recovery(wire.call("find", invoice=str(n)))["tier"] for n in range(8)} == {"retry_step"}
         for held in ('{"items": []}', "Error: disk full", ""):
             assert desk.echo(wire, text(held))["content"] == text(held)["content"]
         failed = told(desk.echo(wire, text("Slow down", isError=True, structuredContent={"wait": 9})))
@@ -90,7 +90,7 @@ def test_a_tool_with_an_odd_name_or_a_broken_schema_is_still_guarded(desk):
     (desk.folder / "tools.json").write_text(json.dumps([{"name": name, "inputSchema": broken} for name in names] + [7]))
     with desk.wire() as wire:
         for name in names:
-            desk.toolsdk("approve", told(wire.call(name, self="x"))["recovery"]["inbox_id"])
+            desk.toolsdk("approve", recovery(wire.call(name, self="x"))["inbox_id"])
             assert gist(wire.call(name, self="x")) == "found"
     assert [(each["params"]["name"], each["params"]["arguments"]) for each in desk.heard("tools/call")] == [
         (name, {"self": "x"}) for name in names

@@ -94,7 +94,7 @@ async def tour(client, host):
     seen += [await client.call_tool("added"), await client.list_tools()]
     for each in seen:
         if isinstance(each, types.CallToolResult):
-            each.meta = {name: value for name, value in (each.meta or {}).items() if name != "toolsdk/kind"}
+            each.meta = {name: value for name, value in (each.meta or {}).items() if not name.startswith("toolsdk/")}
     return [client.protocol_version, client.server_info, client.instructions, client.server_capabilities, *seen]
 
 

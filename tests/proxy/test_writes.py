@@ -5,14 +5,14 @@ import shlex
 
 import pytest
 
-from tests.proxy.hosts import TOOLSDK, eventually, gist, told
+from tests.proxy.hosts import TOOLSDK, eventually, gist, recovery, told
 
 FORMS = {"elicitation": {}}
 ALLOWED = "[tools.send]\napproval = false\n"
 
 
 def advised_command(reply):
-    return [*TOOLSDK, *shlex.split(told(reply)["recovery"]["advice"].split("`")[1].partition(" (or")[0])[1:]]
+    return [*TOOLSDK, *shlex.split(told(reply)["advice"].split("`")[1].partition(" (or")[0])[1:]]
 
 
 def test_a_write_waits_for_the_command_that_its_result_gives_and_then_runs_once(desk):
@@ -125,7 +125,7 @@ def test_a_key_holds_for_one_server_and_another_account_is_not_given_its_result(
 def test_a_command_with_a_relative_path_is_another_server_in_another_folder(desk, argument, elsewhere):
     (other := desk.folder / "other").mkdir()
     with desk.wire(command := desk.proxy(desk.shop(argument))) as wire:
-        desk.toolsdk("approve", told(wire.call("send", invoice="A"))["recovery"]["inbox_id"])
+        desk.toolsdk("approve", recovery(wire.call("send", invoice="A"))["inbox_id"])
     with desk.wire(command, cwd=other) as wire:
         assert gist(wire.call("send", invoice="A")) == elsewhere
 
@@ -161,7 +161,7 @@ def test_a_replay_fits_the_output_schema_and_says_that_it_did_not_run(desk):
         assert again["structuredContent"] == first["structuredContent"] == {"id": "r-1", "sent": "A"}
 
         lost = wire.call("send.typed", invoice="B", fault="hang")
-        desk.toolsdk("resolve", told(lost)["recovery"]["inbox_id"], "--happened")
+        desk.toolsdk("resolve", recovery(lost)["inbox_id"], "--happened")
         settled = wire.call("send.typed", invoice="B", fault="hang")
     # No value fits the schema, and a client raises on a success that does not.
     assert told(settled)["replayed"] and settled["isError"] and "structuredContent" not in settled
@@ -173,14 +173,14 @@ def test_the_users_next_message_lets_a_denied_call_ask_again(desk):
         return wire.request("tools/call", name="send", arguments={"invoice": "A"}, _meta=meta)["result"]
 
     with desk.wire() as wire:
-        desk.toolsdk("deny", told(send("m1"))["recovery"]["inbox_id"], "--reason", "Not today")
+        desk.toolsdk("deny", recovery(send("m1"))["inbox_id"], "--reason", "Not today")
         assert "Not today" in told(send("m1"))["message"]
         assert [gist(send(message)) for message in ("m1", "m2")] == ["denied", "approval_required"]
 
 
 def test_a_lull_after_a_denial_counts_as_the_users_next_message_also_after_a_restart(desk):
     with desk.wire() as wire:
-        desk.toolsdk("deny", told(wire.call("send", invoice="A"))["recovery"]["inbox_id"])
+        desk.toolsdk("deny", recovery(wire.call("send", invoice="A"))["inbox_id"])
         assert [gist(wire.call("send", invoice="A")) for _ in range(2)] == ["denied"] * 2
     short_lull = "import toolsdk._cli, toolsdk_adapters._proxy.conversation as c; c._LULL = 0; toolsdk._cli.main()"
     with desk.wire([TOOLSDK[0], "-c", short_lull, *desk.proxy()[3:]]) as wire:

@@ -139,7 +139,7 @@ def _no_rows(data: Any, spec: ToolSpec, args: Arguments) -> Empty | None:
 def nothing(spec: ToolSpec, said: str = "", *, is_doubtful: bool = False) -> Empty:
     if spec.empty is not None and not is_doubtful:
         return Empty(f"{spec.empty.rstrip('.')}. {said}" if said else spec.empty)
-    return Empty(said or "The tool returned nothing and did not say why.", conclusive=False)
+    return Empty(said or "The tool did not say why.", conclusive=False)
 
 
 def _may_lack_rows(data: dict[Any, Any], reads: bool, depth: int = 0) -> bool:

@@ -6,25 +6,9 @@ from toolsdk._call.calls import Bound
 from toolsdk._declare.policy import Policy
 from toolsdk._results.codes import CODES, Tier
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, Recovery, changed, marks, noted, words_of
+from toolsdk._results.wording import ADVICE
 
 ASKED = "A person has been asked."
-_ADVICE = {
-    "timeout": "The service did not answer. Try later or use another tool, and do not take this for an empty result.",
-    "unavailable": "The service is failing. Try later or use another tool, and do not take this for an empty result.",
-    "invalid_arguments": "Correct the arguments that the message names, and call again.",
-    "unknown_tool": "Use one of the tools that exist.",
-    "precondition_failed": "Do what the message says is missing, then call again.",
-    "rejected": "The same call would be refused again. Change the arguments, or use another tool.",
-    "internal": "The tool itself failed. Try other arguments or another tool.",
-    "invalid_output": "The tool's answer is not a result. Try other arguments or another tool.",
-    "denied": "Do not try it again or work round it. Go on without it, or tell the user.",
-    "conflict": "Do not change the key to get round this. Find out what the earlier call did, or tell the user.",
-    "unauthorized": "Only a person can grant access. Tell the user.",
-    "budget_exceeded": "Choose something that costs less, or tell the user. Only a person can raise the budget.",
-    "stopped": "Make no more of these calls. Tell the user what is done and what is not.",
-    "approval_required": "Tell the user that it waits for approval.",
-    "outcome_unknown": "Do not send it again, and do not report it as done or as failed.",
-}
 
 
 def uncounted_recovery(call: Bound, result: AnyResult) -> Recovery | None:
@@ -84,28 +68,28 @@ def _reached_the_tool(call: Bound) -> bool:
 def _for_doubt(call: Bound, result: AnyResult) -> str:
     """For an empty that proves nothing, or a guess."""
     if call.spec.effect is None and _reached_the_tool(call):
-        return "Do not take this for a firm answer. The tool may have changed something, so check with another tool."
+        return "The tool may have changed something, so check with another tool."
     if isinstance(result, Empty):
-        return "Do not say that there are none. Check the arguments, widen the search or use another tool."
+        return "Search another way, or say: I could not confirm whether there are any."
     if marks(result).tie:
-        return "Do not choose. Show the user the candidates and ask which one is meant."
-    return "Do not rely on this guess. Give more detail, or confirm it with the user."
+        return "Show the user these matches, and ask which one is meant. Do not choose."
+    return "Search with more detail, or tell the user that you are not sure and ask them to confirm."
 
 
 def _for_error(call: Bound, error: Error) -> str:
     write = call.spec.write
     if marks(error).dead_end == "exit" and call.spec.write is None:
-        part = "" if call.spec.reads else " It may have done a part of its work."
-        return f"The command failed.{part} Deal with the cause before you run it again."
+        return "Deal with the cause before you run the command again."
     if error.maybe_applied and not call.spec.reads and _reached_the_tool(call):
-        return "It may have taken effect, so do not repeat it. Check with another tool, or tell the user."
+        return "Do not repeat it. Check another way, or tell the user."
     if marks(error).unproven and write and not (write.idempotent or write.repeatable):
-        stands = "What the tool did before that request may stand, so the same call again needs a person's approval."
-        then = "Do not reword the call to get round that." if error.retryable else "A corrected call may run."
-        return f"The request was not carried out. {stands} {then}"
+        then = "Do not reword it." if error.retryable else "A corrected call may run."
+        return f"A part may be done, so the same call needs approval. {then}"
+    if call.spec.reads and error.code in ("timeout", "unavailable", "internal", "invalid_output"):
+        return "Try another tool, or apologize that you could not check now."
     if error.code not in ("rate_limited", "in_progress"):
-        return _ADVICE[error.code]
+        return ADVICE[error.code]
     wait = f"Wait {error.retry_after:g} seconds" if error.retry_after else "Wait a little"
     if call.spec.effect is None and _reached_the_tool(call):
         return f"{wait} before going on."
-    return f"{wait}, then make the same call. The arguments are fine."
+    return f"{wait}, then make the same call."

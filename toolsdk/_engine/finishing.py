@@ -30,7 +30,7 @@ from toolsdk._results.variants import (
     LowConfidence,
     changed,
     data_of,
-    document,
+    fitted,
     marked,
     marks,
     masked_content,
@@ -96,7 +96,7 @@ def _prepare(call: RunCall, ending: Ending) -> _Prepared:
     result, claim = ending.result, ending.under.claim
     closed = closing.after_result(ending.under.call, claim, result, reported=call.caller.kind != "resume")
     if claim.doubted and not isinstance(result, Found) and not claim.write.repeatable:
-        result = Error("outcome_unknown", f"It is not known whether {call.spec.name} happened. {words_of(result)}")
+        result = Error("outcome_unknown", words_of(result))
     return _presented(call, ending._replace(result=result), closed)
 
 
@@ -106,7 +106,7 @@ def _presented(call: RunCall, ending: Ending, closed: Closing | None) -> _Prepar
     content = masked_content(result, call.sensitive)
     if whole := paging.whole_text(call, content, longest_rendering(call)):
         result = marked(result, handle=whole.handle)
-    shown = {name: value for name, value in document(result, content).items() if name not in ("recovery", "meaning")}
+    shown = {name: value for name, value in fitted(result, content).items() if name != "meaning"}
     ending = ending if result is ending.result else ending._replace(result=result)
     stored, notes = results.store_masked(result, call.sensitive), _guards_notes(call, result)
     digests = loops.digests_of(call, stored)

@@ -14,7 +14,7 @@ from toolsdk._ledger import items, news
 from toolsdk._ledger.records import EffectRecord, ItemRecord, RunRecord
 from toolsdk._ledger.states import OPEN_APPROVAL
 from toolsdk._ledger.transaction import Tx
-from toolsdk._results.variants import AnyResult, document, marked, words_of
+from toolsdk._results.variants import AnyResult, marked, rendering, words_of
 
 _LONGEST_RESULT = 4000
 
@@ -36,7 +36,7 @@ def leave_for_the_model(
         return
     about = effect.id if effect else record.id
     if _is_news(ending, item, effect):
-        given = compact(document(marked(ending.result, max_chars=longest_rendering(call)), content))
+        given = compact(rendering(marked(ending.result, max_chars=longest_rendering(call)), content))
         news.tell(tx, record, f"now has a result: {given}", about)
     elif isinstance(ending, Refused) and ending.guard == "limit":
         news.tell(tx, record, f"is approved, and will run once there is room for it. {words_of(ending.result)}", about)

@@ -19,10 +19,10 @@ from toolsdk._results.variants import AnyResult, Error, Found, marks
 
 _WAITING = frozenset({"sleep", "wait"})
 ADVICE = {
-    "repeat": "This call has given the same result {} times. Change the plan. If you are polling, wait longer.",
-    "stall": "The last {} calls brought nothing new. Change the plan, or tell the user.",
-    "doubt": "The last {} calls brought nothing new. Change the plan, unless you are waiting or checking a list.",
-    "stop": "The run is now stopped: its calls bring nothing new. Tell the user where things stand.",
+    "repeat": "This gave the same result {} times. Change the plan, or wait longer.",
+    "stall": "{} calls brought nothing new. Change the plan, or tell the user.",
+    "doubt": "{} calls brought nothing new. Change the plan, unless you are waiting or checking a list.",
+    "stop": "Work is stopped: your calls bring nothing new. Tell the user.",
 }
 
 
@@ -97,4 +97,4 @@ def _use_a_call(tx: Tx, call: RunCall, limit: int) -> None:
 
 
 def _stopped(run: RunRecord) -> Refused:
-    return Refused(Error("stopped", f"The run is stopped, and this call did not run. {run.stopped}"), counts=False)
+    return Refused(Error("stopped", f"The run is stopped. {run.stopped}"), counts=False)

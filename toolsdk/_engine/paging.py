@@ -17,7 +17,7 @@ from toolsdk._errors import UsageError
 from toolsdk._ledger import outputs
 from toolsdk._results.variants import Empty, Error, Found, Result
 
-_FRAME = 300  # A page leaves this much of its rendering to its note.
+_FRAME = 300  # A page leaves this much of its rendering to its meaning and its note.
 _AROUND = 200  # Of a long line, so much is shown on each side of a match.
 _SEARCHED_AT_ONCE = 256_000
 _LONGEST_LINE = 2000

@@ -24,6 +24,7 @@ from toolsdk._results.variants import AnyResult, Empty, Error, Found, LowConfide
 
 _SHOWN = 5
 _UNKNOWN = "an unknown tool"
+_KEEPS_FAILING = "This keeps failing. Make a new plan, or tell the user."
 
 
 class Counted(NamedTuple):
@@ -75,16 +76,25 @@ def _recover(
     tx: Tx, call: RunCall, result: AnyResult, first: Recovery | None, tier: Tier | None, loop: Loop | None
 ) -> tuple[Recovery | None, ItemRecord | None]:
     """`first` is what the result would be told if it were the first of its kind, and `tier` what it has climbed to."""
-    advice = [first.advice] if first else []
+    advice = _advice(first, tier, loop)
     must_replan = tier == "replan" or (loop is not None and loop.kind != "doubt")
     if loop is not None:
-        advice = [*([] if loop.kind == "stop" else advice), loops.ADVICE[loop.kind].format(loop.tries)]
         tier = "ask_human" if tier == "ask_human" or loop.kind == "stop" else "replan"
     if tier == "ask_human":
         return _ask_person(tx, call, result, _cause(tx.run(call.session.id), result, first, loop), advice)
     if must_replan:
-        advice.append(_for_replanning(tx, tx.run(call.session.id), _counted_as(call), result))
+        advice.append(_for_replanning(tx, tx.run(call.session.id), _counted_as(call)))
     return tier and Recovery(tier=tier, advice=" ".join(filter(None, advice))), None
+
+
+def _advice(first: Recovery | None, tier: Tier | None, loop: Loop | None) -> list[str]:
+    """Advice to try again would contradict advice to change the plan, so it gives way. Advice not to try stays."""
+    if loop is not None:
+        stays = [first.advice] if first and first.tier != "retry_step" and loop.kind != "stop" else []
+        return [*stays, loops.ADVICE[loop.kind].format(loop.tries)]
+    if first is None:
+        return []
+    return [_KEEPS_FAILING if tier == "replan" and first.tier == "retry_step" else first.advice]
 
 
 def _count_failures(tx: Tx, call: RunCall, result: AnyResult, first: Recovery | None, counts: bool) -> Tier | None:
@@ -105,7 +115,7 @@ def _count_failures(tx: Tx, call: RunCall, result: AnyResult, first: Recovery | 
     failures[tier] += 1
     args = call.shown.data  # Arguments that were refused may be anything.
     args = call.spec.parameters.without_injected(args) if isinstance(args, dict) else args
-    tried = f"{brief(args)} gave {getattr(result, 'code', result.kind)}"
+    tried = brief(args) if call.is_known else call.spec.name
     failures |= {"reply": reply, "tier": tier, "tried": [*failures["tried"], tried][-3:]}
     return tier
 
@@ -164,18 +174,16 @@ def _counted_as(call: RunCall) -> str:
     return call.spec.name if call.is_known else _UNKNOWN
 
 
-def _for_replanning(tx: Tx, run: RunRecord, tool: str, result: AnyResult) -> str:
-    tried = run.failures.get(tool, {}).get("tried")
+def _for_replanning(tx: Tx, run: RunRecord, tool: str) -> str:
+    """What the model may have lost sight of: the arguments that failed, and the writes that stand."""
+    tried = dict.fromkeys(run.failures.get(tool, {}).get("tried", ()))
     standing = [
-        news.as_the_model_made_it(tx, effect) + ("" if effect.state == "done" else " (outcome unknown)")
+        news.as_the_model_made_it(tx, effect) + (" is done" if effect.state == "done" else " may be done")
         for effect in tx.latest_effects(STANDING, run.id, _SHOWN + 1)
     ]
-    more = "; and earlier ones" if len(standing) > _SHOWN else ""
-    said = [f"These effects stand: {'; '.join(standing[:_SHOWN])}{more}."] if standing else []
+    more = "; and there are earlier actions" if len(standing) > _SHOWN else ""
+    said = [f"So far, {'; '.join(standing[:_SHOWN])}{more}."] if standing else []
     said += [f"{', '.join(run.undeclared)} ran, and may have changed things."] if run.undeclared else []
-    # A conflict is with another run's effect, and a failed write may have done a part.
-    may_stand = getattr(result, "code", None) == "conflict" or any(
-        effect.unproven for effect in tx.effects_in(["failed"], run.id, _SHOWN)
-    )
-    effects = " ".join(said) or ("" if may_stand else "No effects stand.")
-    return f"Make a new plan. Tried with {tool}: {'; '.join(tried)}. {effects}".strip() if tried else effects
+    # One try is the call that the model has just made.
+    failed = [f"These failed: {'; '.join(tried)}."] if len(tried) > 1 else []
+    return " ".join([*failed, *said])

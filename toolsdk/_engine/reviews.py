@@ -23,7 +23,7 @@ from toolsdk._results.variants import Recovery
 
 _NEXT: dict[Status, tuple[Tier, str]] = {
     "CHANGES_REQUESTED": ("retry_step", "Revise it as the review asks, and have it reviewed again."),
-    "REPLAN_REQUIRED": ("replan", "Revising will not do. Make a new plan."),
+    "REPLAN_REQUIRED": ("replan", "Revising it will not be enough. Make a new plan."),
     "NOT_VERIFIABLE": ("ask_human", "It cannot be checked, so do not build on it. A person has been asked."),
 }
 

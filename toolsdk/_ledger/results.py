@@ -49,7 +49,7 @@ def store_masked(result: AnyResult, known: tuple[str, ...]) -> dict[str, Any]:
 def load(stored: dict[str, Any] | None, returns: Returns | None) -> AnyResult:
     if stored is None or stored["masked"]:
         why = "Its result was not kept" if stored is None else "Its result held a secret, which is never stored"
-        message = f"This call has already run and did not run again. {why}, so the result cannot be given again."
+        message = f"It has already run. {why}, so it cannot be given again."
         return Error("conflict", message, maybe_applied=True)
     variant: Any = _VARIANTS[stored["kind"]]
     fields = {name: thaw(stored[name]) for name in variant.model_fields if name not in ("kind", "value")}

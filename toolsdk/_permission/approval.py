@@ -25,9 +25,11 @@ from toolsdk._ledger.states import OPEN_APPROVAL, STANDING
 from toolsdk._ledger.transaction import Tx
 from toolsdk._permission.rulings import Ruled
 from toolsdk._results.variants import Error, Found, Recovery, changed
+from toolsdk._results.wording import ADVICE
 from toolsdk._writes import filing, history
 
 _UNDER_WAY = Error("in_progress", f"This call {news.UNDER_WAY}", maybe_applied=True)
+_IF_A_REPEAT = "Leave it, unless the user wants it done twice."
 _NEEDS_NAME = "So only the inbox, or a Decision that names `by`, can approve it: an allow rule or a bare True cannot."
 
 
@@ -290,14 +292,12 @@ def _hand_over(tx: Tx, call: Identified, item: ItemRecord) -> Refused:
 
 
 def waiting(item: ItemRecord) -> Refused:
-    advice = (
-        "Tell the user that it waits for approval. Once it is approved, make the same call with the same arguments."
-    )
-    advice = f"Unless the user wants it done a second time, leave it. If they do: {advice}" if item.repeats else advice
+    advice = _IF_A_REPEAT if item.repeats else ADVICE["approval_required"]
+    reason = item.reason.replace(f" {_NEEDS_NAME}", "")  # That is for the developer, who reads it in the inbox.
     preview = "" if item.preview is None else f" Preview: {brief(thaw(item.preview), 1000)}"
     recovery = Recovery(tier="ask_human", advice=advice, inbox_id=item.id)
     so_far = f" So far {', '.join(item.approved_by)} said yes." if item.approved_by else ""
-    return Refused(Error("approval_required", f"It has not run. {item.reason}{so_far}{preview}", recovery=recovery))
+    return Refused(Error("approval_required", f"{reason}{so_far}{preview}", recovery=recovery))
 
 
 def _denial(tx: Tx, call: Identified, item: ItemRecord) -> Refused:

@@ -14,5 +14,5 @@ def halted(tx: Tx, call: RunCall) -> Refused | None:
     if call.spec.reads or (halt := halts.on(call.spec.name, halts.standing(tx))) is None:
         return None
     what, why = halt.tool or "all writes", f" The reason: {halt.reason}" if halt.reason else ""
-    message = f"It did not run: {halt.by} has halted {what} for now.{why}"
+    message = f"{halt.by} has halted {what} for now.{why}"
     return Refused(Error("stopped", message), counts=False)

@@ -68,9 +68,9 @@ def _over_limit(tx: Tx, limit: Limit, use: Use) -> Error | None:
     wait = None if amount > most else allowances.seconds_until_freed(tx, use.allowance, MONEY.subtract(amount, left))
     # Rounded up, so that a caller who has waited as long as it was told finds room.
     wait = None if wait is None else math.ceil(wait * 1000) / 1000
-    then = "Waiting will not help." if wait is None else f"The same call can run in {math.ceil(wait)} seconds."
+    then = "Waiting will not help." if wait is None else f"Wait {math.ceil(wait)} seconds, or tell the user."
     tier: Tier = "retry_step" if limit.cost is None and wait is not None else "replan"
-    recovery = Recovery(tier=tier, advice=f"Do not work round the limit. {then} Tell the user.")
+    recovery = Recovery(tier=tier, advice=f"Do not work around the limit. {then}")
     allows = f"The limit {limit.name!r} allows {most}{' calls' * (limit.cost is None)} in any {limit.per:.10g} seconds"
     if limit.cost is None:
         message = f"{allows}, and none is left."

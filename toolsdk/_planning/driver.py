@@ -34,7 +34,7 @@ from toolsdk._results.codes import Tier
 from toolsdk._results.variants import AnyResult, Empty, Error, Found, Recovery, words_of
 
 _BAD_REFERENCE = Recovery(tier="retry_step", advice="Correct the reference, or make a new plan.")
-_CUT_SHORT = Recovery(tier="ask_human", advice="It may have taken effect, so do not repeat it unless a person says so.")
+_CUT_SHORT = Recovery(tier="ask_human", advice="Do not repeat it unless a person says so.")
 
 
 def execute(run: Run, planner: Planner, goal: str, *, undo_abandoned: bool = False, max_steps: int = 50) -> Outcome:

@@ -48,7 +48,7 @@ def judge(reply: Reply, tree: Any) -> tuple[str, AnyResult]:
     if gap is not None:
         return name, _unproven(reply, f"No rows came back. {gap}")
     if reply.status is None and not seen.tree:
-        return name, _unproven(reply, "The tool returned nothing, and did not say why.")
+        return name, _unproven(reply, "The tool did not say why.")
     return name, Empty("The service answered with no rows.", reply.scope)
 
 

@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from toolsdk._data.cuts import ends_of, joined
 from toolsdk._data.plain import compact, shorten, tame_json
+from toolsdk._results.wording import PARTIAL
 
 _SHORT = 200  # A value this short may be an identifier: it is shown whole or not at all.
 _TINY = 60  # Saying that it was cut would take more room.
@@ -25,27 +26,28 @@ def fit(document: dict[str, Any], fields: tuple[str, ...], limit: int, handle: s
     if _is_far_below(document, limit) or (cutter := _Cutter()).size(document) <= limit:
         return document
     # Advice begins with what to do, and its history can be long.
-    if recovery := document.get("recovery"):
-        advice = shorten(recovery["advice"], max(limit // 4, 120))
-        document = document | {"recovery": recovery | {"advice": advice}}
+    if advice := document.get("advice"):
+        document = document | {"advice": shorten(advice, max(limit // 4, 120))}
     payload = {name: document[name] for name in fields if name in document}
     room = limit - cutter.size({name: document[name] for name in document.keys() - payload})
     while True:
         cutter.notes = []
         smaller = document | cutter.share(payload, max(room, 0), "")
-        smaller |= _admission(cutter.notes, document["kind"], handle) if cutter.notes else {}
+        smaller = _admitting(smaller, cutter.notes, handle) if cutter.notes else smaller
         excess = cutter.size(smaller) - limit
         if excess <= 0 or room <= 0:
             return smaller
         room -= max(excess, room // 50)
 
 
-def _admission(notes: list[str], kind: str, handle: str) -> dict[str, Any]:
-    """The fields that tell a reader what was cut."""
+def _admitting(document: dict[str, Any], notes: list[str], handle: str) -> dict[str, Any]:
+    """With the fields that tell a reader what was cut."""
     more = f"; and {len(notes) - _MAX_NOTES} more cuts" if len(notes) > _MAX_NOTES else ""
     cut = "; ".join(notes[:_MAX_NOTES]) + more
     told = {"cut": f"{cut}. To page or search it, call read_more.", "handle": handle} if handle else {"cut": cut}
-    return {"partial": True, **told} if kind == "found" else told
+    if document["kind"] != "found":
+        return document | told
+    return {"kind": "found", "meaning": PARTIAL} | document | {"partial": True} | told
 
 
 def _is_far_below(data: Any, limit: int) -> bool:

@@ -26,6 +26,7 @@ from toolsdk._data.plain import compact, plain
 from toolsdk._data.secrets import mask, mask_text
 from toolsdk._results.codes import CODES, Code, Tier
 from toolsdk._results.fit import fit
+from toolsdk._results.wording import explained, for_a_model
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -85,8 +86,8 @@ class _Result(BaseModel, frozen=True):
     recovery: Recovery | None = Field(default=None, repr=False)
 
     def render(self) -> str:
-        """The text for a model: one compact JSON object, `kind` first. It never raises."""
-        return compact(document(self))
+        """The text for a model: one compact JSON object with `kind`, then `meaning` and `advice`. It never raises."""
+        return compact(rendering(self, self._content()))
 
     def __str__(self) -> str:
         return self.render()
@@ -99,13 +100,19 @@ class _Result(BaseModel, frozen=True):
 
     @model_serializer
     def _serialise(self, info: SerializationInfo) -> dict[str, Any]:
-        # Some frameworks dump a result themselves, and their model must read what `render()` says.
         if info.mode_is_json():
-            return json.loads(self.render())  # type: ignore[no-any-return]
+            return self._as_json()
         view, max_chars, handle = marks(self).view, marks(self).max_chars, marks(self).handle
         if view is None and max_chars == MAX_CHARS and not handle:
             return dict(self)
         return dict(self) | {_SHOWN: {"view": view and list(view), "max_chars": max_chars, "handle": handle}}
+
+    def _as_json(self) -> dict[str, Any]:
+        """Every field. Some frameworks give this to their model, so it has the rendering's meaning, view and cut."""
+        told: dict[str, Any] = json.loads(compact(fitted(self, explained(self._content()))))
+        if self.recovery is not None:
+            told["recovery"] = {name: value for name, value in vars(self.recovery).items() if value is not None}
+        return told
 
     @model_validator(mode="wrap")
     @classmethod
@@ -175,7 +182,7 @@ class Found(_Result, Generic[T_co], frozen=True):
         if self.note:
             content["note"] = mask_text(self.note)
         if self.replayed:
-            content |= {"replayed": True, "meaning": "It did not run again: this is the result of the earlier call."}
+            content["replayed"] = True
         return content
 
 
@@ -214,15 +221,8 @@ class Empty(_NotFound, frozen=True):
         BaseModel.__init__(self, reason=reason, scope=scope, conclusive=conclusive, recovery=recovery)
 
     def _content(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "reason": self.reason,
-            "scope": mask(plain(self.scope)),
-            "conclusive": self.conclusive,
-            "meaning": "The look-up worked and there are none in this scope. Repeating it will not help."
-            if self.conclusive
-            else "This does not show that none exist.",
-        }
+        scope = mask(plain(self.scope))
+        return {"kind": self.kind, "reason": self.reason, "scope": scope, "conclusive": self.conclusive}
 
 
 @final
@@ -340,12 +340,12 @@ _set_fields, _set_given, _set_extra, _set_private = (
 )
 
 
-def document(result: _Result, content: dict[str, Any] | None = None) -> dict[str, Any]:
+def rendering(result: _Result, content: dict[str, Any]) -> dict[str, Any]:
     """The JSON data behind `render()`. For what is stored, pass its `masked_content`."""
-    content = content or result._content()
-    if result.recovery is not None:
-        advice = {name: value for name, value in vars(result.recovery).items() if value is not None}
-        content = content | {"recovery": advice}
+    return fitted(result, for_a_model(content, result.recovery and result.recovery.advice))
+
+
+def fitted(result: _Result, content: dict[str, Any]) -> dict[str, Any]:
     return fit(content, result._cuttable, marks(result).max_chars, marks(result).handle)
 
 

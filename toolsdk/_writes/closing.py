@@ -119,9 +119,7 @@ def _closing(call: RunCall, claim: Claim, result: AnyResult, if_doubted: Move, r
 
 def _cause(call: RunCall, result: AnyResult) -> str:
     said = both_ends(words_of(result), call.sensitive)
-    if isinstance(result, Error):
-        return f"{result.code}: {said}"
-    return f"The tool answered {result.kind}: {said}"
+    return said if isinstance(result, Error) else f"The tool answered {result.kind}: {said}"
 
 
 def _await_exit(call: RunCall, claim: Claim) -> None:

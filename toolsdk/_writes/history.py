@@ -15,6 +15,7 @@ from toolsdk._ledger.records import EffectRecord, RunRecord
 from toolsdk._ledger.states import CLAIMED, DOUBTFUL, STANDING
 from toolsdk._ledger.transaction import Tx
 from toolsdk._results.variants import Error, Found, Recovery, changed
+from toolsdk._results.wording import ADVICE
 from toolsdk._writes import filing
 
 REPLAY_WINDOW = 600.0
@@ -139,13 +140,11 @@ def still_running(tool: str) -> Error:
 
 
 def outcome_unknown(effect: EffectRecord) -> Error:
-    what = f"the undo of {effect.tool}" if effect.state == "undo_unknown" else effect.tool
-    advice = (
-        "Do not send it again with other arguments, and do not report it as done or as failed. A person has "
-        "been asked to find out. The same call is safe, and gives the outcome once it is known."
-    )
-    recovery = Recovery(tier="ask_human", advice=advice, inbox_id=effect.item_id)
-    return Error("outcome_unknown", f"It is not known whether {what} happened. {effect.cause}", recovery=recovery)
+    message = effect.cause or f"{effect.tool} gave no result."
+    if effect.state == "undo_unknown":
+        message = f"It is not known whether the undo of {effect.tool} happened. {effect.cause}"
+    recovery = Recovery(tier="ask_human", advice=ADVICE["outcome_unknown"], inbox_id=effect.item_id)
+    return Error("outcome_unknown", message, recovery=recovery)
 
 
 def note_delivery(tx: Tx, call: RunCall, effect_id: str) -> None:

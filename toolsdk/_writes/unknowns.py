@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from toolsdk._call.calls import Quote
 from toolsdk._call.endings import Claimed, Refused, Replayed
 from toolsdk._call.identity import same
@@ -12,7 +14,7 @@ from toolsdk._drivers.steps import Sleep, Steps
 from toolsdk._ledger import effects, halts, results
 from toolsdk._ledger.records import EffectRecord
 from toolsdk._ledger.transaction import Tx
-from toolsdk._results.variants import AnyResult, Error, Found, changed
+from toolsdk._results.variants import AnyResult, Error, Found, Recovery, changed
 from toolsdk._writes import claims, history
 from toolsdk._writes.history import Earlier, New
 from toolsdk._writes.verifying import did_not_happen, verify
@@ -50,7 +52,14 @@ def settle(call: WriteCall, past: Earlier) -> Steps[Refused | Replayed | None]:
     # The wait must have been over before the question was put, or the request could have landed since.
     if isinstance(answer, Found) or (did_not_happen(answer) and unsettled == 0):
         return (yield from in_call(call, "durable", _believe, effect, answer))
-    return Refused(changed(unknown, retry_after=unsettled) if did_not_happen(answer) else unknown)
+    return Refused(_too_early_to_tell(effect, unsettled) if did_not_happen(answer) and unsettled else unknown)
+
+
+def _too_early_to_tell(effect: EffectRecord, seconds: float) -> Error:
+    """`verify` found nothing, but the request could still land. Only the same call again will have it look again."""
+    advice = f"In {math.ceil(seconds)} seconds, make the same call to find out."
+    recovery = Recovery(tier="ask_human", advice=advice, inbox_id=effect.item_id)
+    return changed(history.outcome_unknown(effect), retry_after=seconds, recovery=recovery)
 
 
 def _is_safe_to_resend(write: Write, effect: EffectRecord, now: float) -> bool:

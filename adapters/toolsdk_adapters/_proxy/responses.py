@@ -11,11 +11,12 @@ from mcp import types
 from referencing import Registry
 
 from toolsdk import Error, Found, Result
+from toolsdk_adapters._mcp_forms import DETAILS
 from toolsdk_adapters._mcp_replies import sent_as
 from toolsdk_adapters._proxy.forwarding import is_task
 from toolsdk_adapters._proxy.host_call import HostCall
 from toolsdk_adapters._proxy.peer import Message, mapping
-from toolsdk_adapters._runs import encoded_images
+from toolsdk_adapters._runs import encoded_images, unrendered
 
 KIND = "toolsdk/kind"
 _FOR_THE_HOST = (
@@ -42,7 +43,8 @@ def response_to(call: HostCall, result: Result[Any], schema: object, *, reshapes
         reply = _with_remarks(result, reply, schema)
     else:
         reply = _told(result, {} if isinstance(result, Found) else reply, schema)
-    reply = reply | {"_meta": mapping(reply.get("_meta")) | {KIND: result.kind}}
+    ours = {KIND: result.kind} | ({DETAILS: details} if (details := unrendered(result)) else {})
+    reply = reply | {"_meta": mapping(reply.get("_meta")) | ours}
     return {"result": reply | {"resultType": "complete"} if call.is_modern else reply}
 
 
