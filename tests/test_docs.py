@@ -46,3 +46,17 @@ def test_the_state_table_is_the_one_that_the_ledger_uses():
         r"^\| ([a-z_]+) \| ([a-z_]+) \| ([a-z_]+) \|", (ROOT / "docs/guarantee.md").read_text(), re.MULTILINE
     )
     assert {(before, move): after for before, move, after in rows} == TRANSITIONS
+
+
+def words(*pages):
+    return sum(len(page.read_text().split()) for page in pages)
+
+
+def test_the_manual_stays_short():
+    assert words(ROOT / "README.md", ROOT / "docs/tutorial.md") < 2500
+    assert words(ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/**/*.md")) < 24_000
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/**/*.md") if f"({page.relative_to(ROOT)})" not in readme] == []

@@ -1,17 +1,18 @@
 """Every public name is a promise. Add to these lists, and never take from them."""
 
+import ast
 import importlib
 import pkgutil
 import re
-from pathlib import Path
 
 import pytest
 
 import toolsdk
 import toolsdk_adapters
+from tests.test_docs import ROOT, blocks
 from toolsdk import Policy, Toolbox
 
-REFERENCE = (Path(__file__).parent.parent / "docs" / "reference.md").read_text()
+REFERENCE = (ROOT / "docs/reference.md").read_text()
 EXPORTS = {
     "toolsdk": """Call Decision DryRunnable EffectInfo Empty Error Event Finding Found InboxItem Irreversible
         LedgerError Limit LowConfidence Policy ReadOnly Receipt Recovery Result ResultError Reversible Rollback Rule Run
@@ -73,6 +74,22 @@ def test_a_module_exports_these_names_and_the_reference_lists_them(name):
     assert sorted(module.__all__) == sorted([*expected, *passed_on])
     assert [each for each in module.__all__ if not hasattr(module, each)] == []
     assert undocumented(expected) == []
+
+
+def names_used_from(module, program):
+    """What a program both imports from that module and then uses."""
+    nodes = list(ast.walk(ast.parse(program)))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module == module]
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    return {alias.name for node in imports for alias in node.names} & used
+
+
+@pytest.mark.parametrize("name", [name for name in EXPORTS if not name.startswith("toolsdk_adapters")])
+def test_each_name_of_the_core_is_used_by_a_guide_or_an_example(name):
+    programs = ["\n".join(blocks(page, "python")) for page in ROOT.glob("docs/guides/*.md")]
+    programs += [path.read_text() for path in ROOT.glob("examples/**/*.py")]
+    used = set().union(*(names_used_from(name, program) for program in programs))
+    assert sorted(set(EXPORTS[name].split()) - used) == []
 
 
 def test_the_members_of_what_users_hold():

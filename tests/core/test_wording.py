@@ -17,8 +17,8 @@ ADDRESS = "https://payments.example.com/v1/customers/12345678/charges?expand=inv
 
 
 def tokens(text):
-    """An estimate that needs no download. It runs from 2 below to 7 above what SmolLM2's tokenizer counts."""
-    return len(re.findall(r"[A-Za-z]{1,6}|\d|[^\sA-Za-z\d]{1,3}", text))
+    """An estimate that needs no download. It runs from 4 below to 3 above what SmolLM2's tokenizer counts."""
+    return len(re.findall(r"[A-Za-z]{1,7}|\d|[^\sA-Za-z\d]{1,3}", text))
 
 
 def giving(result, effect):
@@ -57,7 +57,7 @@ def test_it_stays_short_while_it_climbs_the_tiers_or_loops(make_box, given):
 @pytest.mark.parametrize("approve", [None, lambda item: Decision(False, by="finance")], ids=["waits", "denied"])
 def test_so_does_a_call_that_needs_a_person(make_box, approve):
     result = make_box(giving("done", Irreversible()), approve=approve).run("r").call("act")
-    assert "not done" in shown(result)["meaning"] and tokens(result.render()) <= 70
+    assert re.search("has not run|was not done", shown(result)["meaning"]) and tokens(result.render()) <= 70
 
 
 def test_an_answer_adds_little_to_its_data():
@@ -69,7 +69,7 @@ def test_an_answer_adds_little_to_its_data():
     ("result", "words"),
     [
         (Found([1], partial=True), "only a part"),
-        (Found(list(range(20_000))), "only a part"),
+        (Found(list(range(20_000))), "a part of this result"),
         (Found(1, replayed=True), "already done"),
         (Empty("none"), "there are none"),
         (Empty("none", conclusive=False), "may still be some"),
@@ -118,6 +118,14 @@ def test_a_repeat_is_explained_to_the_developer_and_not_to_the_model(make_box):
     again = run.call("act")
     assert "Decision" in box.inbox.pending()[0].reason and "Decision" not in again.render()
     assert "already succeeded" in again.message
+
+
+def test_a_model_that_repeats_a_payment_is_never_left_to_think_that_it_was_not_made(make_box):
+    run = make_box(giving("paid", Irreversible()), approve=lambda item: True).run("r")
+    results = [run.call("act") for _ in range(12)]
+    advice = [result.recovery.advice for result in results if result.recovery]
+    assert results[-1].code == "stopped" and len(advice) > 5
+    assert [text for text in advice if "act is done" not in text or "plan" in text] == []
 
 
 def test_when_verify_cannot_tell_yet_the_model_is_told_when_to_ask_again(make_box, clock):

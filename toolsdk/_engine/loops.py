@@ -19,7 +19,7 @@ from toolsdk._results.variants import AnyResult, Error, Found, marks
 
 _WAITING = frozenset({"sleep", "wait"})
 ADVICE = {
-    "repeat": "This gave the same result {} times. Change the plan, or wait longer.",
+    "repeat": "This gave the same result {} times. Change the plan, or poll less often.",
     "stall": "{} calls brought nothing new. Change the plan, or tell the user.",
     "doubt": "{} calls brought nothing new. Change the plan, unless you are waiting or checking a list.",
     "stop": "Work is stopped: your calls bring nothing new. Tell the user.",

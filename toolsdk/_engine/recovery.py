@@ -24,6 +24,7 @@ from toolsdk._results.variants import AnyResult, Empty, Error, Found, LowConfide
 
 _SHOWN = 5
 _UNKNOWN = "an unknown tool"
+_IS_DONE = "Go on to the next step, or tell the user that it is done."  # A new plan might do it a second time.
 _KEEPS_FAILING = "This keeps failing. Make a new plan, or tell the user."
 
 
@@ -76,19 +77,22 @@ def _recover(
     tx: Tx, call: RunCall, result: AnyResult, first: Recovery | None, tier: Tier | None, loop: Loop | None
 ) -> tuple[Recovery | None, ItemRecord | None]:
     """`first` is what the result would be told if it were the first of its kind, and `tier` what it has climbed to."""
-    advice = _advice(first, tier, loop)
+    advice = _advice(result, first, tier, loop)
     must_replan = tier == "replan" or (loop is not None and loop.kind != "doubt")
     if loop is not None:
         tier = "ask_human" if tier == "ask_human" or loop.kind == "stop" else "replan"
     if tier == "ask_human":
         return _ask_person(tx, call, result, _cause(tx.run(call.session.id), result, first, loop), advice)
     if must_replan:
-        advice.append(_for_replanning(tx, tx.run(call.session.id), _counted_as(call)))
-    return tier and Recovery(tier=tier, advice=" ".join(filter(None, advice))), None
+        run = tx.run(call.session.id)
+        advice += [*_what_failed(run, _counted_as(call)), *_what_stands(tx, run)]
+    return tier and Recovery(tier=tier, advice=" ".join(advice)), None
 
 
-def _advice(first: Recovery | None, tier: Tier | None, loop: Loop | None) -> list[str]:
+def _advice(result: AnyResult, first: Recovery | None, tier: Tier | None, loop: Loop | None) -> list[str]:
     """Advice to try again would contradict advice to change the plan, so it gives way. Advice not to try stays."""
+    if loop is not None and loop.kind != "stop" and isinstance(result, Found) and result.replayed:
+        return [_IS_DONE]
     if loop is not None:
         stays = [first.advice] if first and first.tier != "retry_step" and loop.kind != "stop" else []
         return [*stays, loops.ADVICE[loop.kind].format(loop.tries)]
@@ -137,7 +141,7 @@ def _ask_person(
     details: dict[str, Any] = {}
     offer: answers.Offer | None = answers.GO_ON
     if about == "stopped":
-        question = f"The run is stopped. {run.stopped}"
+        question, advice = f"The run is stopped. {run.stopped}", [*advice, *_what_stands(tx, run)]
         if run.stopped == items.STOPPED_BY_A_PERSON:
             return Recovery(tier="ask_human", advice=" ".join(advice)), None
     elif (cost := call.progress.unaffordable) is not None:
@@ -174,9 +178,13 @@ def _counted_as(call: RunCall) -> str:
     return call.spec.name if call.is_known else _UNKNOWN
 
 
-def _for_replanning(tx: Tx, run: RunRecord, tool: str) -> str:
-    """What the model may have lost sight of: the arguments that failed, and the writes that stand."""
+def _what_failed(run: RunRecord, tool: str) -> list[str]:
+    """A single try is the call that the model has just made, so it needs no reminder of that."""
     tried = dict.fromkeys(run.failures.get(tool, {}).get("tried", ()))
+    return [f"These failed: {'; '.join(tried)}."] if len(tried) > 1 else []
+
+
+def _what_stands(tx: Tx, run: RunRecord) -> list[str]:
     standing = [
         news.as_the_model_made_it(tx, effect) + (" is done" if effect.state == "done" else " may be done")
         for effect in tx.latest_effects(STANDING, run.id, _SHOWN + 1)
@@ -184,6 +192,4 @@ def _for_replanning(tx: Tx, run: RunRecord, tool: str) -> str:
     more = "; and there are earlier actions" if len(standing) > _SHOWN else ""
     said = [f"So far, {'; '.join(standing[:_SHOWN])}{more}."] if standing else []
     said += [f"{', '.join(run.undeclared)} ran, and may have changed things."] if run.undeclared else []
-    # One try is the call that the model has just made.
-    failed = [f"These failed: {'; '.join(tried)}."] if len(tried) > 1 else []
-    return " ".join([*failed, *said])
+    return said

@@ -29,7 +29,7 @@ from toolsdk._results.wording import ADVICE
 from toolsdk._writes import filing, history
 
 _UNDER_WAY = Error("in_progress", f"This call {news.UNDER_WAY}", maybe_applied=True)
-_IF_A_REPEAT = "Leave it, unless the user wants it done twice."
+_IF_A_REPEAT = "Tell the user about the earlier call, and ask if they want another."
 _NEEDS_NAME = "So only the inbox, or a Decision that names `by`, can approve it: an allow rule or a bare True cannot."
 
 

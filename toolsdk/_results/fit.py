@@ -13,7 +13,7 @@ from pydantic_core import to_json
 
 from toolsdk._data.cuts import ends_of, joined
 from toolsdk._data.plain import compact, shorten, tame_json
-from toolsdk._results.wording import PARTIAL
+from toolsdk._results.wording import CUT
 
 _SHORT = 200  # A value this short may be an identifier: it is shown whole or not at all.
 _TINY = 60  # Saying that it was cut would take more room.
@@ -47,7 +47,7 @@ def _admitting(document: dict[str, Any], notes: list[str], handle: str) -> dict[
     told = {"cut": f"{cut}. To page or search it, call read_more.", "handle": handle} if handle else {"cut": cut}
     if document["kind"] != "found":
         return document | told
-    return {"kind": "found", "meaning": PARTIAL} | document | {"partial": True} | told
+    return {"kind": "found", "meaning": CUT} | document | {"partial": True} | told
 
 
 def _is_far_below(data: Any, limit: int) -> bool:

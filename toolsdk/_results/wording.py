@@ -11,7 +11,8 @@ from typing import Any
 
 from toolsdk._results.codes import CODES
 
-PARTIAL = "This is only a part, not everything."
+CUT = "Only a part of this result is shown."
+_PARTIAL = "This is only a part, not everything."
 _REPLAYED = "This was already done earlier, and did not run again."
 _NONE = "The search worked, and there are none. Repeating it will not help."
 _UNPROVEN = "The search was inconclusive, so there may still be some."
@@ -32,8 +33,8 @@ _ERRORS = {
     "conflict": "This call did not run, because of an earlier one.",
     "unauthorized": "Unable to do this, because access was refused.",
     "budget_exceeded": "Unable to do this: it costs too much.",
-    "approval_required": "It is not done yet: it is waiting for approval.",
-    "stopped": "It was not done: work is stopped.",
+    "approval_required": "This call has not run yet: it is waiting for approval.",
+    "stopped": "This call did not run: work is stopped.",
     "outcome_unknown": "It may have gone through: nobody knows yet.",
 }
 # Their own sentences hold whether or not something has happened.
@@ -57,7 +58,7 @@ ADVICE = {
     "budget_exceeded": "Choose something cheaper, or tell the user.",
     "stopped": "Make no more calls. Tell the user where things stand.",
     "approval_required": "Tell the user that it needs approval first. After that, make the same call.",
-    "outcome_unknown": "Say that it may have gone through and is being checked. Do not retry.",
+    "outcome_unknown": "Say that it may have gone through and must be checked. Do not retry.",
 }
 """What to do about each code, unless the call's own circumstances say more."""
 
@@ -85,7 +86,7 @@ def for_a_model(content: dict[str, Any], advice: str | None) -> dict[str, Any]:
 def _meaning(content: dict[str, Any]) -> str:
     match content["kind"]:
         case "found":
-            return " ".join(text for flag, text in (("replayed", _REPLAYED), ("partial", PARTIAL)) if flag in content)
+            return " ".join(text for flag, text in (("replayed", _REPLAYED), ("partial", _PARTIAL)) if flag in content)
         case "empty":
             return _NONE if content["conclusive"] else _UNPROVEN
         case "low_confidence":
