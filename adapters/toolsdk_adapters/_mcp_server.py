@@ -59,12 +59,8 @@ def server(
     Over HTTP with no session and no run id, each call has its own run. A dry-runnable or irreversible write then needs
     a `key` that is not blank. It runs once, and only the same call again finds its answer in the inbox.
 
-    A host can say more in a request's `_meta`:
-
-    - `toolsdk/run_id` names the run, unless the server has `run_id=`. With the SDK's `auth=`, each user has their own
-      ids. Without it, use ids that nobody can guess.
-    - `toolsdk/call_id` is the model's id for the call, so that a request sent twice in a run replays.
-    - `toolsdk/message_id` is the user's latest message. A new id calls `run.progress()`.
+    A host can name the run, the call and the user's message in a request's `_meta`. The manual's reference lists the
+    keys. Without the SDK's `auth=`, use run ids that nobody can guess.
 
     With no `approve` hook, a call that needs approval shows a form (an elicitation) with its preview. A no or a decline
     is recorded as a denial. If the form is dismissed or the client cannot show one, the result is `approval_required`
@@ -77,7 +73,6 @@ def server(
 
     Other details:
 
-    - `_meta["toolsdk/details"]` has a failure's `recovery`, `retryable` and `maybe_applied`, for the host's own code.
     - A result is sent as its `render()`, both as text and as structured content, and images follow as image blocks. An
       `Error` sets `isError`. The output schema describes the four results and leaves `value` open.
     - Annotations come from the effect, which `_meta["toolsdk/effect"]` names. No write is marked non-destructive or

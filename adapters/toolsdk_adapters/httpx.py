@@ -10,8 +10,8 @@ something.
 Retries:
     - A request never left if its connection was refused, it met a connect or pool timeout, or its proxy failed. It may
       have arrived after a reset, a read timeout, a cut-off body or a retryable status.
-    - Inside a write, even a GET that may have arrived is not sent again, since some services act on a GET. A read that
-      is called inside a write stays a read.
+    - Inside a write that is not `idempotent`, even a GET that may have arrived is not sent again, since some services
+      act on a GET. A read that is called inside a write stays a read.
     - A body can be sent only once if it is an iterator, an open file given as `content`, or a form with a file that
       cannot seek.
     - The policy's `wait`, `max_wait` and `tiers` apply, and the trace shows each retry. Outside a run, the default

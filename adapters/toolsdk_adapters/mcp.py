@@ -17,9 +17,7 @@ What the model gets:
 - Whatever tool the model calls next, its result also tells of your other answers: a denial, a settled outcome, or an
   approved call that is still to be made.
 
-Each result's kind is in `_meta["toolsdk/kind"]`, and a failure's `recovery`, `retryable` and `maybe_applied` are in
-`_meta["toolsdk/details"]`. All other messages pass unchanged, on any protocol version that both
-ends speak.
+All other messages pass unchanged, on any protocol version that both ends speak.
 
 A few hosts show the model only structured content. The verdict is added there as `toolsdk` if the tool's output schema
 allows. If it does not, such a host shows a replay as if it were new. A result that cannot fit that schema, such as one

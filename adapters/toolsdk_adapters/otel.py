@@ -30,14 +30,7 @@ def observer(
     `arguments` and `results` add those to each span, a result only if the call did not fail.
     Secrets in them are masked, but personal data is not.
 
-    Each call in a run becomes a span named `execute_tool <tool>`, under the caller's current span. Its attributes are:
-
-    - `gen_ai.operation.name` ("execute_tool"), `gen_ai.tool.name` and `gen_ai.tool.type` ("function").
-    - `gen_ai.conversation.id` and `gen_ai.tool.call.id`: the ids of the run and the call, unless toolsdk made them up.
-    - `error.type`: the error's code, or the signal that interrupted the call. The span's status is then an error.
-    - `toolsdk.result.kind`, `toolsdk.result.conclusive`, `toolsdk.result.partial` and `toolsdk.result.replayed`.
-    - `toolsdk.effect`, `toolsdk.recovery.tier` (the tier that acts next) and `toolsdk.attempts`.
-    - `gen_ai.tool.call.arguments` and `gen_ai.tool.call.result`, if you ask for them.
+    Each call in a run becomes a span named `execute_tool <tool>`. The manual's reference lists its attributes.
 
     The span is made when the call has ended, so spans from inside the tool are its siblings, not its children. Some
     frameworks emit an `execute_tool` span of their own, and then there are two.

@@ -139,7 +139,7 @@ def tool(fn: Any = None, /, **options: Any) -> Any:
     has the common rules, and the rest follow here.
 
     Options:
-        - `relax` is for `ReadOnly` tools only. It runs the function once more for each filter.
+        - `relax` runs the function once more for each filter.
         - After a `timeout`, whatever an async function returns is ignored. If it resists cancellation, the call waits
           for it. `anyio.to_thread.run_sync` resists unless it has `abandon_on_cancel=True`.
         - The fields of a `view` are also looked for inside an envelope, such as `{"items": [...]}`. If the envelope
@@ -152,8 +152,7 @@ def tool(fn: Any = None, /, **options: Any) -> Any:
           it sets `extra=`, or has a validator that runs before its fields.
         - A name that a `From` or `Pinned` guard knows in another Unicode form, such as a file name from macOS, is
           changed to the form that its source has.
-        - Arguments are refused if they have over 4,000,000 characters, 500,000 values, 100,000 objects or 100 levels.
-          Within those limits a call fits in 1 GB of memory, but a write near them takes tens of seconds.
+        - Within the reference's size limits a call fits in 1 GB of memory, but a write near them takes tens of seconds.
         - An annotation that cannot be resolved counts as missing. If it holds a guard, it raises instead.
         - The schema that a model is shown has no `$ref`, unless a type contains itself or writing the references out
           would take over 500 copies.
@@ -205,12 +204,10 @@ def tool(fn: Any = None, /, **options: Any) -> Any:
     Lazy values:
         Reading an object sends no request and does not use it up. But if the value, or a field of a returned dict, is
         work that the function has put off, toolsdk finishes it once, inside the call. The result is `partial` if there
-        was more, or if fetching failed midway.
+        was more than the reference's size limits allow, or if fetching failed midway.
 
-        - A generator, a cursor or another iterator, but not a file: up to 10,000 items are fetched, or 100,000 from a
-          write that has an undo. `Found.value` is a list of them.
-        - A lazy query or listing, as in SQLAlchemy, Django, Polars and DuckDB: up to 1,000 rows are fetched, or one
-          page of a PyGithub listing. `Found.value` is the query itself.
+        - A generator, a cursor or another iterator, but not a file: `Found.value` is a list of the items.
+        - A lazy query or listing, as in SQLAlchemy, Django, Polars and DuckDB: `Found.value` is the query itself.
         - An SQLAlchemy row that a commit has expired: its columns are fetched if its session is open. Otherwise only
           its key is shown. `Found.value` is the row.
 
@@ -222,9 +219,8 @@ def tool(fn: Any = None, /, **options: Any) -> Any:
     Images:
         An image may be bytes, a Pillow image, a framework's image type or a content block, anywhere in the value. It is
         rendered as a placeholder such as `<image/png, 30008 bytes, 5f3a9c1e>`, and so are sound and PDFs. The adapters
-        for MCP, Pydantic AI, LangChain, OpenAI Agents, Google ADK, OpenAI's Responses API and Anthropic also send up to
-        20 PNG, JPEG, GIF or WebP images of 3.75 MB each. They send none that a `view` has left out. Chat Completions
-        and Temporal get only the placeholder.
+        for MCP, Pydantic AI, LangChain, OpenAI Agents, Google ADK, OpenAI's Responses API and Anthropic also send the
+        image itself, unless a `view` has left it out. Chat Completions and Temporal get only the placeholder.
     """
     if fn is None:
         return lambda fn: tool(fn, **options)

@@ -98,17 +98,9 @@ class Run:
     def rollback(self, *, keep: Collection[EffectInfo] = ()) -> Rollback:
         """Undo this run's writes, newest first, except those in `keep`. It goes on past any that it cannot undo.
 
-        It voids the run's open approvals, and a write that is waiting between attempts is not tried again. While
-        another undo of the run is running, it waits for up to `Policy.max_wait`.
-
-        A write is in `failed` if:
-            - its undo failed or returned False, in which case a later rollback tries again;
-            - its undo's outcome is unknown, in which case an inbox item asks about it;
-            - its result was not stored whole. An undo never gets a part of a result, so a write that streams over
-              100,000 items, or returns over 3,000,000 values, cannot be undone.
-
-        A write is in `remaining` if it has no undo, its outcome is unknown, its run was pruned, or it was replayed to
-        another run, which relies on it.
+        A write that is waiting between attempts is not tried again. While another undo of the run is running, it waits
+        for up to `Policy.max_wait`. An undo never gets a part of a result, so a write whose result was not stored whole
+        cannot be undone. The manual's reference defines the three lists.
 
         An undo is recorded before it starts, and its return is read, just as a write's is. It has its own `Call.key`.
         """

@@ -57,39 +57,21 @@ class Toolbox:
     The default ledger:
         - The search starts at the script that was run, or else at the code of yours that a server or a worker has
           called. For a test file and for the `toolsdk` command, it starts at the working directory.
-        - The project is the nearest folder from there up that has .git, .hg, pyproject.toml, setup.py or
-          requirements.txt. If there is none, it is the starting folder. The folder .toolsdk ignores itself in git.
+        - The project is the nearest folder from there up that has .git or another of the files that the manual's
+          reference lists. If there is none, it is the starting folder. The folder .toolsdk ignores itself in git.
         - A ledger that exists is preferred to a new one. It may be in the working directory, in a folder above, or up
           to three folders inside the project. If there are two, and neither is plainly this program's, `LedgerError` is
           raised.
 
-    PostgreSQL:
-        Leases go by the database's clock. Each process pools up to 8 connections.
-
     Outages:
-        A call gives `unavailable` with the cause, and does not run, if the ledger fails, stays locked for 10 seconds,
-        or is a server that gives no answer for 15. The same goes for a ledger that was deleted, even if another process
-        has made a new one in its place.
+        A call gives `unavailable` with the cause, and does not run. A ledger that was deleted counts as an outage even
+        if another process has made a new one in its place.
 
         If recording fails after a write has happened, the caller still gets its result. The process records it as soon
         as the ledger is back, and tries a last time on `close()` and at exit. If there is no room for the result, it is
         left out: the write counts as done, and a replay gives `conflict`.
 
         `close()` may be called from a signal handler, and a handler may raise at any point of a call.
-
-    The ledger's tables, with what each row is:
-        - toolsdk_format: the format's version and the ledger's own id. There is only one row.
-        - toolsdk_runs: a run, with its tenant, its counters, and what its model has not been told.
-        - toolsdk_events: an event of the trace. Rows are only appended.
-        - toolsdk_effects: a write, with its state, lease, arguments and result.
-        - toolsdk_outputs: a tool's latest result for one set of arguments, or a piece of a result that was cut. Secrets
-          are masked.
-        - toolsdk_allowances: a limit's total for one customer, who appears as a digest.
-        - toolsdk_uses: one call's share of such a total.
-        - toolsdk_inbox: an approval, outcome or question, with its answer and the notices that are still to be sent.
-        - toolsdk_halts: a halt, with who released it.
-        - toolsdk_memos: something that a run remembers, such as facts, values for guards, verdicts, call ids and its
-          latest calls.
     """
 
     def __init__(
@@ -190,16 +172,10 @@ class Toolbox:
         call again is given its result, and nothing runs twice. While another process is resuming a call, both
         `catch_up()` and that second call wait for its result, for up to `Policy.max_wait`.
 
-        A notice is a call of `Policy.notify`, which may be async. Its item's `status` is one of these:
-
-        - `waiting`: a person is needed. A call that the `approve` hook answers at once never waits.
-        - `approved`, `denied`, `resolved`, `answered`: a person has answered. Revoking sends `denied` after `approved`.
-        - `lapsed`: nobody answered within `Policy.request_ttl`.
-        - `replaced`, `void`, `closed`: another item has taken its place, or no answer is needed any more.
-
-        Notices are sent one at a time on a thread of their own, which this method and `close()` wait for. If `notify`
-        raised, or the answer came from another process, this method sends the notice. A notice may come twice if a
-        process dies while sending it, or takes over five minutes.
+        A notice is a call of `Policy.notify`. Notices are sent one at a time on a thread of their own, which this
+        method and `close()` wait for. If `notify` raised, or the answer came from another process, this method sends
+        the notice. A notice may come twice if a process dies while sending it, or takes over five minutes. Revoking an
+        approval sends `denied` after `approved`.
         """
         return drive(self._resume(context))
 

@@ -168,10 +168,8 @@ class Policy(BaseModel, frozen=True):
 
     Loops (`max_repeats`, `max_stall`):
         - A failing command's output can be a new answer.
-        - A wait is 5 seconds or more between two calls, or a call of a tool with the word "sleep" or "wait" in its
-          name, such as `wait_for_job`. A repeat after a wait may be a poll, so it is only nudged.
-        - Durations, time stamps, request and trace ids, pids and rate-limit counters are noise, both in text and in
-          fields such as `duration_ms`. To hide noise of your own, give the tool a `view`.
+        - A repeat after a wait, such as a call of `wait_for_job`, may be a poll, so it is only nudged.
+        - Noise is ignored both in text and in fields such as `duration_ms`, `timestamp` and `request_id`.
         - A result that differs only in some other id, or in a few numbers among many words, can be nudged but does not
           stop the run.
         - The same words in another order are the same question, except in a write.

@@ -122,7 +122,6 @@ class Irreversible(Write):
     These details hold for `Reversible` and `DryRunnable` too.
 
     The `key` option:
-        - `1001` and `"1001"` are one key. None, "" and the text "null", "None" or "undefined" are no key.
         - If ids are unique only within a tenant, give the run a tenant, or put the injected tenant in the key.
         - A caller with the same key and a different injected secret gets `conflict`.
 
@@ -142,13 +141,8 @@ class Irreversible(Write):
           first, it waits up to `Policy.max_wait` before those.
         - A later identical call is asked about, and not replayed, because "book, cancel, book" may be meant.
 
-    `Call.key`:
-        It stays the same over retries, restarts and re-issued calls. It is new for a repeat, after an undo, and after a
-        final refusal under `errors=refusals`.
-
     Unknown outcomes:
-        An `idempotent` write is not sent again after a rollback, or against a deny rule. The log and the trace say
-        which option would have settled an unknown outcome.
+        The log and the trace say which option would have settled an unknown outcome.
 
         While a dry-runnable or irreversible tool has an unknown outcome in a run, its other unkeyed calls need approval
         as repeats, so that a reworded call does not charge again. While another process is running such a write, they

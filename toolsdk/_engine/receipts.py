@@ -51,12 +51,7 @@ _WHY_NOT_RUN = {
 class Receipt:
     """A run's writes by what became of them, oldest first. `str()` says it in sentences, for an end user.
 
-    - `done`: it happened and stands, which means that the tool reported no failure.
-    - `undone`: it happened, and was rolled back.
-    - `unknown`: it may or may not have happened, or is still running. The same goes for its undo.
-    - `waiting`: it waits for approval, or has it and has not run.
-    - `failed`: it was tried and did not happen, its request has lapsed, or a person, a rule, a guard or a limit refused
-      it.
+    The manual's reference defines the five lists.
 
     An entry that never started has the state `new`, and the `id` of its inbox item if it has one. Reads, and calls with
     invalid arguments, are only in the trace.

@@ -22,7 +22,8 @@ def new_id() -> str:
 def place_at(time: float, serial: int | None = None) -> str:
     """Text that is unique, and sorts the records of all runs by time. The serial orders those of one instant.
 
-    A listing's page starts from a place. It is made of the time, so that no counter is shared by all runs.
+    A listing's page starts from a place, which is indexed, so that a late page costs what the first does. It is made
+    of the time, so that no counter is shared by all runs.
     """
     return f"{first_place_at(time)} {next(_serials) if serial is None else serial:010x} {new_id()[:8]}"
 

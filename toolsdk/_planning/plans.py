@@ -73,10 +73,7 @@ class Planner(Protocol):
 class Outcome:
     """Where a goal stands. After `waiting`, execute the same goal again, from any process.
 
-    - `done`: every step has run, and `run.remaining()` is empty. Executing the goal again runs no step.
-    - `waiting`: it needs a person (see `inbox`) or time (see `retry_after`).
-    - `failed`: the planner gave no steps, `max_steps` is used up, or the plan's writes were rolled back from outside.
-      Executing the goal again goes on only with a higher `max_steps`, if that was the cause.
+    The manual's reference defines each `status`.
 
     A failure undoes nothing by itself. `run.effects()` lists what stands, and `run.rollback()` undoes it.
     """

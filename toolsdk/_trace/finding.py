@@ -22,19 +22,11 @@ REMEDIES: dict[Place, str] = {
 class Finding:
     """One place where a run broke, and what in the trace shows it.
 
-    `place` says what kind of mistake it was:
+    `place` says what kind of mistake it was, and the manual's reference gives the evidence for each.
 
-    - `understanding`: an argument contradicts a `Pinned` fact.
-    - `planning`: a repeat, a stall or a stop. Or a call came before its `requires` held, or before its fact was set.
-    - `tool choice`: the tool is unknown. Or it gave nothing, and was dropped for one with a similar name that answered
-      the same arguments.
-    - `arguments`: one tool had invalid arguments twice in a row, or `From` refused an id.
-    - `reading the result`: the run went on past an inconclusive empty, a partial result, a guess or an unknown outcome.
-    - `finishing`: checklist items are open, approvals wait or have not run, or outcomes are unknown. In a run that is
-      still going, this is simply what is left to do.
-
-    Findings come earliest first, with `finishing` last. Past 50 findings, further ones only add to the `count` of one
-    of the same sort.
+    Findings come earliest first. `finishing` comes last, since work is left open only at the end. In a run that is
+    still going, it is simply what is left to do. Past 50 findings, further ones only add to the `count` of one of the
+    same sort.
 
     Recovery that worked is not a finding. That covers:
 
