@@ -78,8 +78,8 @@ def server(
     - Annotations come from the effect, which `_meta["toolsdk/effect"]` names. No write is marked non-destructive or
       idempotent, since in MCP those mean that it only adds, and that a second call does nothing more.
     - An `Mcp-Param-*` header that contradicts its argument is refused. An invalid `x-mcp-header` raises `UsageError`.
-    - A `@tool` also works directly under the SDK's own `@server.tool()`. The SDK then sets no `isError` and opens no
-      run, so writes and guards need this function.
+    - A `@tool` also works directly under the SDK's own `@server.tool()`. The SDK then sends the result's JSON dump,
+      sets no `isError` and opens no run, so writes and guards need this function.
     """
     runs = Runs(box, run_id, facts, context, tenant, how="make server(box, run_id=...) give an id for every request")
     return _Server(runs, Clients(runs, tenant), name, **{"log_level": None} | settings)

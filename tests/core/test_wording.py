@@ -46,9 +46,12 @@ def test_a_result_with_no_data_leads_with_its_meaning_and_advice_and_is_short(ma
         assert result.recovery.tier not in result.render() and str(result.recovery.inbox_id) not in result.render()
 
 
-@pytest.mark.parametrize("given", [[], Error("unavailable", "It is down."), Found("clean")], ids=str)
-def test_it_stays_short_while_it_climbs_the_tiers_or_loops(make_box, given):
-    run = make_box(giving(given, ReadOnly()), call_attempts=1).run("r")
+@pytest.mark.parametrize(
+    "given", [[], Error("unavailable", "It is down."), Found("clean")], ids=["empty", "error", "found"]
+)
+@pytest.mark.parametrize("effect", [ReadOnly(), None], ids=["read", "undeclared"])
+def test_it_stays_short_while_it_climbs_the_tiers_or_loops(make_box, given, effect):
+    run = make_box(giving(given, effect), call_attempts=1).run("r")
     results = [run.call("act") for _ in range(10)]
     assert results[-1].code == "stopped"
     assert [result.render() for result in results if tokens(result.render()) > 70] == []

@@ -86,6 +86,7 @@ def _recover(
     if must_replan:
         run = tx.run(call.session.id)
         advice += [*_what_failed(run, _counted_as(call)), *_what_stands(tx, run)]
+        advice += [f"{', '.join(run.undeclared)} ran, and may have changed things."] if run.undeclared else []
     return tier and Recovery(tier=tier, advice=" ".join(advice)), None
 
 
@@ -190,6 +191,4 @@ def _what_stands(tx: Tx, run: RunRecord) -> list[str]:
         for effect in tx.latest_effects(STANDING, run.id, _SHOWN + 1)
     ]
     more = "; and there are earlier actions" if len(standing) > _SHOWN else ""
-    said = [f"So far, {'; '.join(standing[:_SHOWN])}{more}."] if standing else []
-    said += [f"{', '.join(run.undeclared)} ran, and may have changed things."] if run.undeclared else []
-    return said
+    return [f"So far, {'; '.join(standing[:_SHOWN])}{more}."] if standing else []
