@@ -52,7 +52,7 @@ ADVICE = {
     "rejected": "Change the arguments, use another tool, or tell the user why.",
     "internal": "Try another way, or tell the user.",
     "invalid_output": "Try another way, or tell the user.",
-    "denied": "Tell the user why. Do not retry or work around it.",
+    "denied": "Tell the user that it was not allowed. Do not retry or work around it.",
     "conflict": "Do not work around this. Check that call, or tell the user.",
     "unauthorized": "Tell the user: only a person can grant access.",
     "budget_exceeded": "Choose something cheaper, or tell the user.",
