@@ -70,7 +70,7 @@ def _for_doubt(call: Bound, result: AnyResult) -> str:
     if call.spec.effect is None and _reached_the_tool(call):
         return "The tool may have changed something, so check with another tool."
     if isinstance(result, Empty):
-        return "Search another way, or say: I could not confirm whether there are any."
+        return "Search differently, or say: I could not confirm whether any exist."
     if marks(result).tie:
         return "Show the user these matches, and ask which one is meant. Do not choose."
     return "Search with more detail, or tell the user that you are not sure and ask them to confirm."
