@@ -342,7 +342,7 @@ _set_fields, _set_given, _set_extra, _set_private = (
 
 def rendering(result: _Result, content: dict[str, Any]) -> dict[str, Any]:
     """The JSON data behind `render()`. For what is stored, pass its `masked_content`."""
-    return fitted(result, for_a_model(content, result.recovery and result.recovery.advice))
+    return fitted(result, for_a_model(content, result.recovery.advice if result.recovery else None))
 
 
 def fitted(result: _Result, content: dict[str, Any]) -> dict[str, Any]:
