@@ -13,7 +13,7 @@ def test_a_halt_stops_writes_everywhere_and_spends_no_approval(make_box, books, 
     elsewhere.halt(by="security", reason="a leaked card")
     results = [box.run("r").call("refund", CALL) for _ in range(12)] + box.run("r").resume()
     assert {result.message for result in results} == {
-        "It did not run: security has halted all writes for now. The reason: a leaked card"
+        "security has halted all writes for now. The reason: a leaked card"
     }
     assert (box.resume(), box.inbox.pending(), box.run("r").stopped, books.amounts) == ([], [], False, [])
     assert box.inbox.get(item_id).status == "approved"

@@ -105,8 +105,8 @@ def test_over_http_a_lost_reply_is_unknown_and_a_request_that_never_left_is_not(
     config = "call_attempts = 1\n[tools.crash]\napproval = false\n[tools.post]\napproval = false"
     with desk.showcase_over_http() as url, desk.wire(desk.proxy(url, "--header", TOKEN, config=config)) as wire:
         assert [gist(wire.call("crash")) for _ in range(2)] == ["outcome_unknown"] * 2
-        unsent = told(wire.call("post", text="hello"))
-    assert (unsent["code"], unsent["maybe_applied"]) == ("unavailable", False)
+        unsent = wire.call("post", text="hello")
+    assert (told(unsent)["code"], unsent["_meta"]["toolsdk/details"]["maybe_applied"]) == ("unavailable", False)
 
 
 def test_a_host_that_starts_the_proxy_in_the_root_folder_gets_a_ledger_at_home(desk):
